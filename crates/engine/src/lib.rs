@@ -1,0 +1,3 @@
+//! Plans changes, and builds and runs the execution graph.
+//!
+//! Invariant: never parses HCL, prints or speaks a protocol.

@@ -1,0 +1,3 @@
+//! Evaluates expressions and decodes blocks against schemas.
+//!
+//! Invariant: knows what a name means only by asking its scope.

@@ -1,0 +1,3 @@
+//! Runs provider plugins and speaks their protocol.
+//!
+//! Invariant: no provider process outlives Purlin.

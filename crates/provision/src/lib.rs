@@ -1,0 +1,3 @@
+//! The built-in provisioners.
+//!
+//! Invariant: knows nothing of state or plans.

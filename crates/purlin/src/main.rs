@@ -1,0 +1,3 @@
+//! The command line: arguments and the terminal.
+
+fn main() {}

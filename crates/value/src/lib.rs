@@ -1,0 +1,3 @@
+//! Types and values: unknowns, marks, conversion, JSON and msgpack.
+//!
+//! Invariant: knows nothing of resources.
