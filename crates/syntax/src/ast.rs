@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Span;
+use crate::{Diagnostic, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ident {
@@ -63,6 +63,9 @@ pub enum ExprKind {
     Parens(Box<Expr>),
     /// Stands for text whose error has been reported.
     Invalid,
+    /// A part of a JSON value that cannot be read in the way that was asked for. Its error has not
+    /// been reported: evaluating it must do so.
+    Malformed(Diagnostic),
 }
 
 #[derive(Clone, Debug, PartialEq)]
