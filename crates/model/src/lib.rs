@@ -1,3 +1,30 @@
 //! Addresses, schemas, state, plans and events, and the traits that providers and backends implement.
 //!
 //! Invariant: never does I/O.
+
+mod addr;
+mod backend;
+mod checks;
+mod event;
+mod graph;
+mod plan;
+mod provider;
+mod provisioner;
+mod schema;
+mod state;
+mod version;
+
+pub use addr::*;
+pub use backend::*;
+pub use checks::*;
+pub use event::*;
+pub use graph::*;
+pub use plan::*;
+pub use provider::*;
+pub use provisioner::*;
+pub use schema::*;
+pub use state::*;
+pub use version::*;
+
+/// The OpenTofu release whose behaviour Purlin matches.
+pub const OPENTOFU_VERSION: &str = "1.11.5";

@@ -1,0 +1,67 @@
+//! The results of conditions: preconditions, postconditions, validations and `check` blocks.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use purlin_value::Str;
+
+use crate::{InstanceKey, ModuleAddr, ModulePath, ResourceName};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CheckResults(pub BTreeMap<CheckedBlock, BlockCheck>);
+
+/// A block that has conditions.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CheckedBlock {
+    pub module: ModulePath,
+    pub subject: CheckSubject,
+}
+
+impl Display for CheckedBlock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.module.is_root() {
+            write!(f, "{}.", self.module)?;
+        }
+        self.subject.fmt(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum CheckSubject {
+    Resource(ResourceName),
+    Output(Str),
+    Check(Str),
+    Variable(Str),
+}
+
+impl Display for CheckSubject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource(name) => name.fmt(f),
+            Self::Output(name) => write!(f, "output.{name}"),
+            Self::Check(name) => write!(f, "check.{name}"),
+            Self::Variable(name) => write!(f, "var.{name}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BlockCheck {
+    pub status: CheckStatus,
+    pub instances: BTreeMap<(ModuleAddr, InstanceKey), InstanceCheck>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstanceCheck {
+    pub status: CheckStatus,
+    pub failure_messages: Vec<String>,
+}
+
+/// Ordered so that the greatest of several is their summary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CheckStatus {
+    Pass,
+    Unknown,
+    Fail,
+    Error,
+}

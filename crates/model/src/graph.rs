@@ -1,0 +1,93 @@
+//! The execution graph: what apply does, and in what order.
+
+use purlin_syntax::Span;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Graph {
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub work: Work,
+    /// The steps that must succeed first.
+    pub after: Vec<Edge>,
+}
+
+/// A step's work. The numbers are indexes into the plan's changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// Nothing: lets N steps wait for M with N + M edges.
+    Barrier,
+    /// Makes the desired object: a create, an update or a read.
+    Converge(u32),
+    /// Deletes or forgets the old object.
+    Remove(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    pub step: u32,
+    pub reason: EdgeReason,
+    pub span: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EdgeReason {
+    /// An expression or `depends_on` refers to the earlier step's object.
+    Reference,
+    /// The provider's configuration needs the earlier step's object.
+    Provider,
+    /// The two halves of one replacement.
+    Replacement,
+    /// State records a dependency between the two objects, and one of them is being removed.
+    StoredDependency,
+    /// `create_before_destroy` holds back the delete.
+    CreateBeforeDestroy,
+    /// The earlier step is one of those that a barrier gathers.
+    Member,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum GraphError {
+    #[error("the execution graph refers to a step or change that does not exist")]
+    Dangling,
+    #[error("the execution graph has a cycle")]
+    Cycle,
+}
+
+impl Graph {
+    /// For each step, the steps that wait for it.
+    pub fn successors(&self) -> Vec<Vec<u32>> {
+        let mut successors = vec![Vec::new(); self.steps.len()];
+        for (index, step) in self.steps.iter().enumerate() {
+            for edge in &step.after {
+                successors[edge.step as usize].push(index as u32);
+            }
+        }
+        successors
+    }
+
+    /// Checks that every step can run, in a plan with this many changes.
+    pub fn check(&self, changes: usize) -> Result<(), GraphError> {
+        let dangles = |step: &Step| {
+            matches!(step.work, Work::Converge(change) | Work::Remove(change) if change as usize >= changes)
+                || step.after.iter().any(|edge| edge.step as usize >= self.steps.len())
+        };
+        if self.steps.iter().any(dangles) {
+            return Err(GraphError::Dangling);
+        }
+        let successors = self.successors();
+        let mut waiting: Vec<usize> = self.steps.iter().map(|step| step.after.len()).collect();
+        let mut ready: Vec<usize> = (0..waiting.len()).filter(|&step| waiting[step] == 0).collect();
+        while let Some(step) = ready.pop() {
+            for &next in &successors[step] {
+                waiting[next as usize] -= 1;
+                if waiting[next as usize] == 0 {
+                    ready.push(next as usize);
+                }
+            }
+        }
+        if waiting.iter().all(|&count| count == 0) { Ok(()) } else { Err(GraphError::Cycle) }
+    }
+}

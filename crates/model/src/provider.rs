@@ -1,0 +1,198 @@
+//! What the engine asks of providers. Values cross this boundary without marks.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use purlin_syntax::{Diagnostic, Diagnostics};
+use purlin_value::{Path, Value};
+
+use crate::{
+    Attributes, FunctionSchema, Identity, ProviderAddr, ProviderSchema, ResourceMode, Schema,
+};
+
+/// Finds the installed providers and starts them.
+#[async_trait]
+pub trait ProviderFactory: Send + Sync {
+    async fn schema(&self, provider: &ProviderAddr)
+    -> Result<Arc<dyn ProviderSchema>, Diagnostics>;
+
+    /// Gives an unconfigured instance that the caller has to itself until it closes it.
+    async fn start(&self, provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics>;
+}
+
+/// One running instance of a provider. Calls may overlap.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// With `Recall::Allowed`, a clean answer remembered for the same package and value will do.
+    async fn validate_config(&self, config: Value, recall: Recall) -> Reply<()>;
+    async fn configure(&self, config: Value) -> Reply<()>;
+
+    async fn validate_resource(
+        &self,
+        mode: ResourceMode,
+        ty: ResourceType<'_>,
+        config: Value,
+    ) -> Reply<()>;
+    /// Attributes that the schema no longer has are dropped first when the versions are equal.
+    async fn upgrade_state(
+        &self,
+        ty: ResourceType<'_>,
+        version: u64,
+        stored: &Attributes,
+    ) -> Reply<Value>;
+    /// Brings a stored identity to the schema's version; `None` if the schema has no identity.
+    async fn upgrade_identity(
+        &self,
+        ty: ResourceType<'_>,
+        stored: &Identity,
+    ) -> Reply<Option<Identity>>;
+    async fn read(
+        &self,
+        ty: ResourceType<'_>,
+        current: RemoteObject,
+        meta: Option<Value>,
+    ) -> Reply<RemoteObject>;
+    async fn plan(&self, ty: ResourceType<'_>, request: PlanRequest) -> Reply<Planned>;
+    /// The reply can hold both errors and an object.
+    async fn apply(&self, ty: ResourceType<'_>, request: ApplyRequest) -> Reply<Applied>;
+    /// Each object comes with the name of its resource type.
+    async fn import(&self, ty: ResourceType<'_>, id: &str) -> Reply<Vec<(String, RemoteObject)>>;
+    async fn move_state(
+        &self,
+        ty: ResourceType<'_>,
+        request: MoveRequest<'_>,
+    ) -> Reply<RemoteObject>;
+    async fn read_data(
+        &self,
+        ty: ResourceType<'_>,
+        config: Value,
+        meta: Option<Value>,
+    ) -> Reply<Value>;
+
+    async fn open_ephemeral(&self, ty: ResourceType<'_>, config: Value) -> Reply<(Value, Lease)>;
+    async fn renew_ephemeral(&self, ty: ResourceType<'_>, private: Bytes) -> Reply<Lease>;
+    async fn close_ephemeral(&self, ty: ResourceType<'_>, private: Bytes) -> Reply<()>;
+
+    /// A function that the instance offers, which after `configure` can be one that the schema lacks.
+    async fn function(&self, name: &str) -> Reply<Option<Arc<FunctionSchema>>>;
+    async fn call_function(
+        &self,
+        name: &str,
+        schema: &FunctionSchema,
+        args: Vec<Value>,
+    ) -> Result<Value, FunctionError>;
+
+    /// Asks the calls in flight to end early.
+    async fn interrupt(&self);
+    /// Ends the instance, and returns once it is gone.
+    async fn close(&self);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recall {
+    Allowed,
+    Never,
+}
+
+#[derive(Clone, Copy)]
+pub struct ResourceType<'a> {
+    pub name: &'a str,
+    pub schema: &'a Schema,
+}
+
+/// A call's result. Without a value there is at least one error.
+#[derive(Debug)]
+pub struct Reply<T> {
+    pub value: Option<T>,
+    pub problems: Vec<Problem>,
+}
+
+impl<T> Reply<T> {
+    pub fn ok(value: T) -> Self {
+        Self { value: Some(value), problems: Vec::new() }
+    }
+
+    pub fn failed(problem: impl Into<Problem>) -> Self {
+        Self { value: None, problems: vec![problem.into()] }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.problems.iter().any(|problem| problem.diagnostic.is_error())
+    }
+}
+
+/// A diagnostic that points at an attribute; the caller finds its place in the source.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub diagnostic: Diagnostic,
+    pub path: Option<Path>,
+}
+
+impl From<Diagnostic> for Problem {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self { diagnostic, path: None }
+    }
+}
+
+/// An object as a provider sees it. A null value means that it does not exist.
+#[derive(Clone, Debug)]
+pub struct RemoteObject {
+    pub value: Value,
+    pub private: Bytes,
+    pub identity: Option<Identity>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlanRequest {
+    pub prior: RemoteObject,
+    pub proposed: Value,
+    pub config: Value,
+    pub meta: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Planned {
+    pub object: RemoteObject,
+    pub requires_replace: Vec<Path>,
+    /// The provider uses the old SDK, whose plans cannot be held to the consistency rules.
+    pub legacy: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ApplyRequest {
+    pub prior: Value,
+    pub planned: RemoteObject,
+    pub config: Value,
+    pub meta: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Applied {
+    pub object: RemoteObject,
+    pub legacy: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct MoveRequest<'a> {
+    pub provider: &'a ProviderAddr,
+    pub type_name: &'a str,
+    pub schema_version: u64,
+    pub attributes: &'a Attributes,
+    pub private: &'a Bytes,
+    pub identity: Option<&'a Identity>,
+}
+
+/// What keeps an ephemeral resource open.
+#[derive(Clone, Debug, Default)]
+pub struct Lease {
+    pub private: Bytes,
+    pub renew_at: Option<SystemTime>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FunctionError {
+    pub message: String,
+    pub argument: Option<usize>,
+}
