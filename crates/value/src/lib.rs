@@ -3,6 +3,11 @@
 //! Invariant: knows nothing of resources, and no accessor panics. Values are immutable, and cloning
 //! one or asking for its type, its marks or whether it holds unknowns takes constant time.
 
+pub mod json;
+pub mod msgpack;
+
+mod codec;
+mod convert;
 mod debug;
 mod equality;
 mod fields;
@@ -18,6 +23,7 @@ mod walk;
 
 pub use dashu_int::IBig as BigInt;
 
+pub use crate::convert::{can_convert, convert, unify};
 pub use crate::fields::{Fields, FieldsIter};
 pub use crate::marks::Marks;
 pub use crate::number::{Notation, Number, NumberError};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use crate::{Kind, Str, Value, go_quote};
+use crate::{Kind, NumberError, Str, Value, go_quote};
 
 /// The way from a value to one inside it. It displays as `.a[0]["k"]`.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -148,3 +148,9 @@ impl fmt::Display for PathError {
 }
 
 impl std::error::Error for PathError {}
+
+impl From<NumberError> for PathError {
+    fn from(error: NumberError) -> PathError {
+        PathError::new(error.to_string())
+    }
+}

@@ -102,6 +102,15 @@ impl Type {
         self.with_children(self.children().iter().map(Type::without_optional).collect())
     }
 
+    /// The type's name inside a sentence, such as `an object` or `a list`.
+    pub fn with_article(&self) -> String {
+        match self {
+            Type::Dynamic => "a value of any type".to_owned(),
+            Type::Object(_) => "an object".to_owned(),
+            _ => format!("a {}", self.to_string().trim_end_matches(" of dynamic")),
+        }
+    }
+
     /// The types directly inside this one.
     pub(crate) fn children(&self) -> &[Type] {
         match self {

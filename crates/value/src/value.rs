@@ -149,6 +149,12 @@ impl Value {
         rebuilt.with_marks(self.marks)
     }
 
+    /// Whether the items may be the elements of one list, set or map.
+    pub fn have_common_type(items: &[Value]) -> bool {
+        let mut types = items.iter().map(Value::ty).filter(|ty| !ty.is_dynamic());
+        types.next().is_none_or(|first| types.all(|ty| ty == first))
+    }
+
     /// A tuple or an object, from one item for each child of `shape`.
     pub(crate) fn structure(shape: Type, items: Vec<Value>) -> Value {
         let fits = !shape.has_optional() && items.iter().map(Value::ty).eq(shape.children());

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use dashu_int::ops::{BitTest, UnsignedAbs};
 use dashu_int::{IBig, UBig};
@@ -51,7 +51,8 @@ enum Repr {
 struct Big {
     float: Float,
     precision: u32,
-    shortest: OnceLock<Decimal>,
+    /// The digits that it was parsed from, if it prints with the same.
+    written: Option<Decimal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -160,7 +161,7 @@ impl Number {
         };
         let digits = match (&self.0, precision) {
             (_, Some(_)) => Decimal::exact(&float),
-            (Repr::Big(big), None) => big.shortest().clone(),
+            (Repr::Big(big), None) => big.shortest().into_owned(),
             (_, None) => Decimal::shortest(&float, self.precision()),
         };
         digits.format(float.negative, notation, precision)
@@ -173,9 +174,7 @@ impl Number {
     fn exact(float: Float, precision: u32) -> Number {
         match float.to_i64() {
             Some(value) => Number::small(value, precision),
-            None => {
-                Number(Repr::Big(Arc::new(Big { float, precision, shortest: OnceLock::new() })))
-            }
+            None => Number(Repr::Big(Arc::new(Big { float, precision, written: None }))),
         }
     }
 
@@ -224,8 +223,11 @@ impl Number {
 }
 
 impl Big {
-    fn shortest(&self) -> &Decimal {
-        self.shortest.get_or_init(|| Decimal::shortest(&self.float, self.precision))
+    fn shortest(&self) -> Cow<'_, Decimal> {
+        match &self.written {
+            Some(written) => Cow::Borrowed(written),
+            None => Cow::Owned(Decimal::shortest(&self.float, self.precision)),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Text to numbers.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use dashu_int::UBig;
 
@@ -56,12 +57,13 @@ fn scaled(negative: bool, digits: &str, tens: i64, twos: i64) -> Result<Number, 
     let power = tens.unsigned_abs() as usize;
     let fives = Float::new(false, UBig::from(5u8).pow(power), 0);
     let float = if tens < 0 { float.div(&fives, FULL_PRECISION) } else { float.mul(&fives) };
-    let number = Number::rounded(float, FULL_PRECISION)?;
-    if let Repr::Big(big) = &number.0
+    let mut number = Number::rounded(float, FULL_PRECISION)?;
+    if let Repr::Big(big) = &mut number.0
+        && let Some(big) = Arc::get_mut(big)
         && twos == 0
         && digits.len().max(power) <= FAITHFUL_DIGITS
     {
-        big.shortest.get_or_init(|| Decimal::new(digits.into(), tens));
+        big.written = Some(Decimal::new(digits.into(), tens));
     }
     Ok(number)
 }
