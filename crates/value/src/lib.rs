@@ -29,7 +29,7 @@ pub use crate::marks::Marks;
 pub use crate::number::{Notation, Number, NumberError};
 pub use crate::path::{Path, PathError, PathStep};
 pub use crate::refinement::{Bound, Refinement};
-pub use crate::text::{Str, go_quote, normalize};
+pub use crate::text::{Str, go_quote, is_printable, normalize};
 pub use crate::types::{ObjectType, Type, conforms};
 pub use crate::value::{Kind, Value};
 

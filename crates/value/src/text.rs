@@ -64,8 +64,11 @@ pub fn go_quote(text: &str, out: &mut String) {
     out.push('"');
 }
 
-/// Go and Rust escape the same Unicode categories. Rust also escapes a combining mark, but only at
-/// the start of a string, hence the padding.
-fn is_printable(c: char) -> bool {
+/// Whether a character is a letter, a mark, a number, punctuation, a symbol or the ASCII space.
+pub fn is_printable(c: char) -> bool {
+    if c.is_ascii() {
+        return !c.is_ascii_control();
+    }
+    // Rust escapes all the rest. It also escapes a mark that starts a string, hence the padding.
     String::from_iter(['a', c]).escape_debug().nth(1) != Some('\\')
 }

@@ -45,25 +45,30 @@ fn apply(value: &Value, to: &Type) -> Result<Value, PathError> {
         return Ok(value.clone());
     }
     let converted = match (value.kind(), to) {
+        (Kind::Tuple(_), Type::Tuple(types)) => {
+            each(value, |index| &types[index]).map(Value::tuple)
+        }
+        (Kind::Object(fields) | Kind::Map(fields), Type::Object(object)) => {
+            to_object(value, fields, object)
+        }
+        (_, Type::List(element) | Type::Set(element) | Type::Map(element)) if value.depth() > 0 => {
+            to_collection(value, to, element)
+        }
+        _ => convert_leaf(value, to),
+    };
+    converted.map(|converted| converted.with_marks(value.marks()))
+}
+
+fn convert_leaf(value: &Value, to: &Type) -> Result<Value, PathError> {
+    Ok(match (value.kind(), to) {
         (Kind::Null, _) => Value::null(resolve_dynamic(value.ty(), to)),
         (Kind::Unknown, _) => convert_unknown(value, to),
         (Kind::Bool(value), Type::String) => Value::string(if value { "true" } else { "false" }),
         (Kind::Number(number), Type::String) => Value::string(number.to_string()),
         (Kind::String(text), Type::Bool) => Value::bool(parse_bool(text)?),
         (Kind::String(text), Type::Number) => Value::number(Number::parse(text)?),
-        (Kind::Tuple(_), Type::Tuple(types)) => Value::tuple(each(value, |index| &types[index])?),
-        (Kind::Object(fields) | Kind::Map(fields), Type::Object(object)) => {
-            to_object(value, fields, object)?
-        }
-        (Kind::Set(_), Type::List(_)) if !value.has_known_length() => {
-            Value::unknown(resolve_dynamic(value.ty(), to))
-        }
-        (_, Type::List(element) | Type::Set(element) | Type::Map(element)) => {
-            to_collection(value, to, element)?
-        }
         _ => return Err(explain(value, to)),
-    };
-    Ok(converted.with_marks(value.marks()))
+    })
 }
 
 pub(crate) fn parse_bool(text: &str) -> Result<bool, PathError> {
@@ -75,38 +80,51 @@ pub(crate) fn parse_bool(text: &str) -> Result<bool, PathError> {
 }
 
 fn each<'t>(value: &Value, to: impl Fn(usize) -> &'t Type) -> Result<Vec<Value>, PathError> {
-    let convert =
-        |(index, child)| apply(child, to(index)).map_err(|e| e.within_child(value, index));
-    value.children().iter().enumerate().map(convert).collect()
+    let mut items = Vec::with_capacity(value.len());
+    for (index, child) in value.children().iter().enumerate() {
+        items.push(apply(child, to(index)).map_err(|error| error.within_child(value, index))?);
+    }
+    Ok(items)
 }
 
 fn to_collection(value: &Value, to: &Type, wanted: &Type) -> Result<Value, PathError> {
-    let from = value.ty();
-    if wanted.is_dynamic() && from.same_shape(to) && value.inner_marks.is_empty() {
+    if wanted.is_dynamic() && value.ty().same_shape(to) && value.inner_marks.is_empty() {
         return Ok(value.clone());
     }
-    let element = element_target(from, wanted, Risk::MayFail).ok_or_else(|| explain(value, to))?;
-    let mut items = each(value, |_| &element)?;
-    let differing = || PathError::new(format!("all elements of a {} need one type", noun(to)));
+    if matches!(to, Type::List(_)) && !value.has_known_length() {
+        return Ok(Value::unknown(resolve_dynamic(value.ty(), to)));
+    }
+    let Some(element) = element_target(value.ty(), wanted, Risk::MayFail) else {
+        return Err(mixed_elements(to));
+    };
+    each(value, |_| &element).and_then(|items| gather(value, to, element, items))
+}
 
+/// Makes a collection of the converted children of `value`.
+fn gather(
+    value: &Value,
+    to: &Type,
+    element: Type,
+    mut items: Vec<Value>,
+) -> Result<Value, PathError> {
     // `any` inside the element type can resolve differently for each element.
     let nested = element.is_collection() || element.as_object().is_some();
-    let reconcile = match (from, to) {
+    let reconcile = match (value.ty(), to) {
         (Type::Tuple(_), Type::List(_)) => Some(Risk::MayFail),
         (Type::Object(_), _) if nested => Some(Risk::MayFail),
         (Type::Map(_), _) if nested => Some(Risk::CannotFail),
         _ => None,
     };
     if let Some(risk) = reconcile.filter(|_| element.has_dynamic() && !items.is_empty()) {
-        let common = unify_with(items.iter().map(Value::ty), risk).ok_or_else(differing)?;
+        let common = unify_with(items.iter().map(Value::ty), risk);
+        let common = common.ok_or_else(|| mixed_elements(to))?;
         for (index, item) in items.iter_mut().enumerate() {
             *item = apply(item, &common).map_err(|error| error.within_child(value, index))?;
         }
     }
     if element.has_dynamic() && !Value::have_common_type(&items) {
-        return Err(differing());
+        return Err(mixed_elements(to));
     }
-
     Ok(match (to, value.fields()) {
         (_, Some(fields)) => Value::map(element, fields.keys().iter().cloned().zip(items)),
         (Type::Set(_), _) => Value::set(element, items.into_iter().map(unmark_null)),
@@ -174,10 +192,11 @@ fn resolve_dynamic(from: &Type, to: &Type) -> Type {
     }
 }
 
-fn noun(collection: &Type) -> &'static str {
-    match collection {
+fn mixed_elements(collection: &Type) -> PathError {
+    let noun = match collection {
         Type::Set(_) => "set",
         Type::Map(_) => "map",
         _ => "list",
-    }
+    };
+    PathError::new(format!("all elements of a {noun} need one type"))
 }

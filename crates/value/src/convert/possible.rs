@@ -1,6 +1,6 @@
 //! Which types convert to which, and why not.
 
-use super::noun;
+use super::mixed_elements;
 use super::unify::unify_with;
 use crate::{ObjectType, PathError, PathStep, Type, Value};
 
@@ -93,11 +93,8 @@ fn explain_types(from: &Type, to: &Type) -> PathError {
             Some(PathError::new(format!("a tuple of length {want} is required, not {have}")))
         }
         (Type::Tuple(_), Type::Tuple(want)) => child_mismatch(from, |index| &want[index]),
-        _ => wanted_element(from, to).map(|wanted| {
-            child_mismatch(from, |_| wanted).unwrap_or_else(|| {
-                PathError::new(format!("all elements of a {} need one type", noun(to)))
-            })
-        }),
+        _ => wanted_element(from, to)
+            .map(|wanted| child_mismatch(from, |_| wanted).unwrap_or_else(|| mixed_elements(to))),
     };
     inner.unwrap_or_else(|| {
         PathError::new(format!("{} is required, not {}", to.with_article(), from.with_article()))

@@ -74,31 +74,39 @@ fn read_compound(reader: &mut Reader<'_>, depth: usize) -> Result<Option<Type>, 
         return Ok(None);
     };
     let ty = match &*kind {
-        "list" => Type::list(read_type(reader, depth)?),
-        "set" => Type::set(read_type(reader, depth)?),
-        "map" => Type::map(read_type(reader, depth)?),
-        "tuple" => {
-            let mut elements = Vec::new();
-            let open = opens(reader, Token::Array)?;
-            while open && reader.next_element()? {
-                elements.push(read_type(reader, depth)?);
-            }
-            Type::tuple(elements)
-        }
-        "object" => {
-            let mut attributes = Vec::new();
-            let open = opens(reader, Token::Object)?;
-            while open && let Some(name) = reader.next_key()? {
-                attributes.push((Str::from(name), read_type(reader, depth)?));
-            }
-            if !reader.next_element()? {
-                return Ok(Some(Type::object(attributes)));
-            }
-            read_optional(reader, attributes)?
-        }
+        "list" => read_type(reader, depth).map(Type::list),
+        "set" => read_type(reader, depth).map(Type::set),
+        "map" => read_type(reader, depth).map(Type::map),
+        "tuple" => read_tuple(reader, depth),
+        "object" => return read_object(reader, depth),
         _ => return Ok(None),
     };
+    ty.and_then(|ty| close(reader, ty))
+}
+
+fn close(reader: &mut Reader<'_>, ty: Type) -> Result<Option<Type>, PathError> {
     Ok((!reader.next_element()?).then_some(ty))
+}
+
+fn read_tuple(reader: &mut Reader<'_>, depth: usize) -> Result<Type, PathError> {
+    let mut elements = Vec::new();
+    let open = opens(reader, Token::Array)?;
+    while open && reader.next_element()? {
+        elements.push(read_type(reader, depth)?);
+    }
+    Ok(Type::tuple(elements))
+}
+
+fn read_object(reader: &mut Reader<'_>, depth: usize) -> Result<Option<Type>, PathError> {
+    let mut attributes = Vec::new();
+    let open = opens(reader, Token::Object)?;
+    while open && let Some(name) = reader.next_key()? {
+        attributes.push((Str::from(name), read_type(reader, depth)?));
+    }
+    if !reader.next_element()? {
+        return Ok(Some(Type::object(attributes)));
+    }
+    read_optional(reader, attributes).and_then(|ty| close(reader, ty))
 }
 
 fn read_optional(reader: &mut Reader<'_>, attributes: Vec<(Str, Type)>) -> Result<Type, PathError> {

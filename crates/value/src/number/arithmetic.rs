@@ -60,6 +60,7 @@ impl Number {
         }
         let precision = self.precision();
         if let (Some(a), Some(b)) = (self.to_i64(), other.to_i64())
+            && a != 0
             && fits(a, precision - 1)
         {
             return Ok(Number::small(a.wrapping_rem(b), precision));
