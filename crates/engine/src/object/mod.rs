@@ -1,0 +1,24 @@
+//! The rules about providers' objects: what to propose, what a provider may answer, and what the
+//! schema says of each part. All are pure, and none panics on a value that does not fit its schema.
+
+mod compatible;
+mod ignore;
+mod legacy;
+mod matching;
+mod parts;
+mod plan_check;
+mod proposed;
+mod replace;
+mod report;
+mod secrets;
+#[cfg(test)]
+mod tests;
+
+pub use compatible::{check_compatible, value_compatible};
+pub use ignore::{ignore_all_changes, ignore_changes};
+pub use legacy::normalize_legacy;
+pub use parts::empty_object;
+pub use plan_check::check_plan;
+pub use proposed::{planned_data_object, proposed_new};
+pub use replace::replace_paths;
+pub use secrets::{misplaced_ephemeral, null_write_only, sensitive_paths, write_only_paths};
