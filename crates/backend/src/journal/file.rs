@@ -1,0 +1,135 @@
+//! A journal on disk: a signature, a version, and then one frame for each commit.
+//!
+//! A frame is its length, that length inverted, a checksum and the records. Each is durable before
+//! the next is written, so a crash can tear only the last.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::Record;
+use crate::wire;
+
+const SIGNATURE: &[u8] = b"purlin journal\n";
+const VERSION: u32 = 1;
+const CHECKSUM_LEN: usize = 16;
+
+/// An open journal. It stays locked, which tells others that its run is alive.
+pub(crate) struct JournalFile {
+    path: PathBuf,
+    file: File,
+    len: u64,
+    /// After a failed write or sync, nothing says what the file holds.
+    broken: bool,
+}
+
+pub(crate) enum Reopened {
+    Abandoned(JournalFile, Vec<Record>),
+    /// A run that does not lock the state is still writing it.
+    InUse,
+}
+
+impl JournalFile {
+    pub(super) fn create(path: PathBuf) -> io::Result<Self> {
+        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
+        // Without locks a live journal looks abandoned, which only runs that share no lock can see.
+        let _ = file.try_lock();
+        Ok(Self { path, file, len: 0, broken: false })
+    }
+
+    pub(crate) fn reopen(path: &Path) -> io::Result<Reopened> {
+        let mut file = OpenOptions::new().read(true).write(true).open(path)?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            return Ok(Reopened::InUse);
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let (records, len) = parse(&bytes).map_err(io::Error::other)?;
+        let journal = Self { path: path.to_owned(), file, len: len as u64, broken: false };
+        Ok(Reopened::Abandoned(journal, records))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn is_broken(&self) -> bool {
+        self.broken
+    }
+
+    /// Returns once the records are durable, all of them or none.
+    #[expect(clippy::ptr_arg, reason = "only sized types have a wire form")]
+    pub(crate) fn commit(&mut self, records: &Vec<Record>) -> io::Result<()> {
+        if std::mem::replace(&mut self.broken, true) {
+            return Err(io::Error::other("an earlier write to it failed"));
+        }
+        let payload = wire::encode(records);
+        let len = u32::try_from(payload.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
+        let start = if self.len == 0 { start() } else { Vec::new() };
+        let lengths = [len.to_le_bytes(), (!len).to_le_bytes()];
+        let bytes = [&start, lengths.as_flattened(), &checksum(&payload), &payload].concat();
+        self.file.write_all_at(&bytes, self.len)?;
+        self.file.sync_data()?;
+        self.len += bytes.len() as u64;
+        self.broken = false;
+        Ok(())
+    }
+
+    /// A journal that outlives this matches the stored state, so the next run removes it.
+    pub(crate) fn remove(self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+impl Drop for JournalFile {
+    /// Closing is not enough while a child process between fork and exec shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
+fn start() -> Vec<u8> {
+    [SIGNATURE, &VERSION.to_le_bytes()].concat()
+}
+
+fn checksum(payload: &[u8]) -> [u8; CHECKSUM_LEN] {
+    let mut checksum = [0; CHECKSUM_LEN];
+    checksum.copy_from_slice(&blake3::hash(payload).as_bytes()[..CHECKSUM_LEN]);
+    checksum
+}
+
+/// The records of the whole frames, and where those end.
+fn parse(bytes: &[u8]) -> Result<(Vec<Record>, usize), String> {
+    const DAMAGED: &str = "it is damaged";
+    let mut records = Vec::new();
+    let mut rest = bytes;
+    if let Some((version, frames)) =
+        bytes.strip_prefix(SIGNATURE).and_then(<[u8]>::split_first_chunk)
+    {
+        let version = u32::from_le_bytes(*version);
+        if version != VERSION {
+            return Err(format!(
+                "it has format version {version}, and this Purlin reads {VERSION}"
+            ));
+        }
+        rest = frames;
+        while let Some((payload, after)) = split_frame(rest) {
+            records.extend(wire::decode::<Vec<Record>>(payload).ok_or(DAMAGED)?);
+            rest = after;
+        }
+    }
+    // A whole frame after a broken one shows that no crash broke it.
+    if (0..rest.len()).any(|start| split_frame(&rest[start..]).is_some()) {
+        return Err(DAMAGED.into());
+    }
+    Ok((records, bytes.len() - rest.len()))
+}
+
+fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (len, rest) = bytes.split_first_chunk()?;
+    let (inverted, rest) = rest.split_first_chunk()?;
+    let len = Some(u32::from_le_bytes(*len)).filter(|len| !len == u32::from_le_bytes(*inverted))?;
+    let (expected, rest) = rest.split_first_chunk()?;
+    rest.split_at_checked(len as usize).filter(|(payload, _)| checksum(payload) == *expected)
+}

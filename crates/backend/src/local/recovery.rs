@@ -1,0 +1,139 @@
+//! What to do with the journals that interrupted runs left.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::path::Path;
+
+use purlin_model::{JournalEntry, Operation, State};
+use purlin_syntax::{Diagnostic, Diagnostics};
+
+use super::StateStore;
+use super::keeper::Keeper;
+use crate::io_error;
+use crate::journal::{self, JournalFile, Record, Reopened, Unfinished};
+
+/// Replays each journal that belongs to the stored `state`, and keeps the others. Needs the lock.
+pub(super) fn recover(keeper: &mut Keeper, state: &mut State) -> Result<Diagnostics, Diagnostic> {
+    let store = keeper.store.clone();
+    let paths = store.journals(&store.write_path).list();
+    let mut warnings = Diagnostics::new();
+    for path in paths.map_err(|cause| io_error("look for journals", &store.journal_dir, cause))? {
+        let shown = store.shown(&path);
+        match JournalFile::reopen(&path) {
+            Ok(Reopened::Abandoned(file, records)) if records.is_empty() => file.remove(),
+            Ok(Reopened::Abandoned(file, records)) => {
+                match journal::records_after(&records, keeper.stored()) {
+                    Some(missing) => warnings.extend(replay(keeper, state, file, missing)?),
+                    None => warnings.push(mismatched(shown, &records)),
+                }
+                warnings.extend(unfinished(&records));
+            }
+            Ok(Reopened::InUse) => warnings.push(in_use(shown)),
+            Err(cause) => warnings.push(unreadable(shown, &cause)),
+        }
+    }
+    Ok(warnings)
+}
+
+/// Tells one who has no lock that the state at `path` may lack something.
+pub(super) fn pending(store: &StateStore, path: &Path) -> Option<Diagnostic> {
+    let journal = match store.journals(path).list() {
+        Ok(journals) => journals.into_iter().next()?,
+        Err(cause) => return Some(unreadable(&store.journal_dir, &cause)),
+    };
+    let detail = format!(
+        "A run is under way or was interrupted, and {} may hold changes that {} lacks.",
+        store.shown(&journal).display(),
+        path.display()
+    );
+    let hint = "The next command that locks the state, such as \"purlin plan\", recovers them.";
+    Some(Diagnostic::warning("A journal is pending").detail(detail).hint(hint))
+}
+
+fn replay(
+    keeper: &mut Keeper,
+    state: &mut State,
+    file: JournalFile,
+    missing: &[Record],
+) -> Result<Option<Diagnostic>, Diagnostic> {
+    if journal::replay(missing, state) == 0 {
+        file.remove();
+        return Ok(None);
+    }
+    state.stamp = Some(keeper.absorb(file, state, missing)?);
+    Ok(Some(Diagnostic::warning("Recovered an interrupted run").detail(format!(
+        "Its journal held changes that were missing from the state, which now has them:{}",
+        changed_objects(missing)
+    ))))
+}
+
+fn unfinished(records: &[Record]) -> Option<Diagnostic> {
+    let mut unfinished = Unfinished::default();
+    unfinished.track(records);
+    let lines =
+        unfinished.0.iter().map(|(addr, operation)| format!("{addr} ({})", verb(*operation)));
+    let detail = format!(
+        "An earlier run began these operations and recorded no result:{}",
+        listed(lines, usize::MAX)
+    );
+    let hint = "Check each in its remote system. Import any object that exists there and is not in \
+                the state, or the next apply will create a second one.";
+    let warning = Diagnostic::warning("Operations were interrupted").detail(detail).hint(hint);
+    (!unfinished.0.is_empty()).then_some(warning)
+}
+
+fn mismatched(path: &Path, records: &[Record]) -> Diagnostic {
+    Diagnostic::warning("A journal does not match the state")
+        .detail(format!(
+            "An interrupted run left {}, and something else has written the state since. The \
+             journal was not replayed, so the state may lack its changes:{}",
+            path.display(),
+            changed_objects(records)
+        ))
+        .hint("Check those objects, import any that the state lacks, and then delete the journal.")
+}
+
+fn in_use(path: &Path) -> Diagnostic {
+    Diagnostic::warning("Another run is using the state without its lock")
+        .detail(format!("It is still writing {}.", path.display()))
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> Diagnostic {
+    Diagnostic::warning("Cannot read a journal")
+        .detail(format!(
+            "{}: {cause}. The state may lack the last changes of a run.",
+            path.display()
+        ))
+        .hint("Check what that run changed, and then delete the journal.")
+}
+
+fn changed_objects(records: &[Record]) -> String {
+    let changed = journal::entries(records).filter_map(|entry| match entry {
+        JournalEntry::Put(addr, _) | JournalEntry::Remove(addr) => Some(addr),
+        JournalEntry::Intent(..) | JournalEntry::Outcome(_) => None,
+    });
+    listed(changed.collect::<BTreeSet<_>>().into_iter(), 20)
+}
+
+fn listed(items: impl ExactSizeIterator<Item = impl Display>, limit: usize) -> String {
+    let more = match items.len().saturating_sub(limit) {
+        0 => None,
+        more => Some(format!("\n  and {more} more")),
+    };
+    items.take(limit).map(|item| format!("\n  {item}")).chain(more).collect()
+}
+
+fn verb(operation: Operation) -> &'static str {
+    match operation {
+        Operation::Refresh => "refresh",
+        Operation::Read => "read",
+        Operation::Import => "import",
+        Operation::Create => "create",
+        Operation::Update => "update",
+        Operation::Delete => "destroy",
+        Operation::Forget => "forget",
+        Operation::Open => "open",
+        Operation::Renew => "renew",
+        Operation::Close => "close",
+    }
+}

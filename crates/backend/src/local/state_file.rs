@@ -1,0 +1,217 @@
+//! The open state file: its lock, and replacing it atomically without ever letting go.
+//!
+//! OpenTofu's lock is on the file and not on its name, so a new file is locked before it is renamed
+//! into place. That leaves the old file. An OpenTofu with `-lock-timeout` keeps retrying the file
+//! that it first opened: given the old one, it would plan from a stale state and write its result
+//! where no name leads. So a replaced file is spoiled, which turns that loss into an error. And if
+//! someone has it open, it stays locked until the end and is then brought up to date and put back,
+//! so that the waiter carries on as after another OpenTofu.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::lock::hidden_sibling;
+use super::os;
+
+pub(super) struct StateFile {
+    /// With links resolved, so that a rename replaces their target.
+    path: PathBuf,
+    file: File,
+    locked: bool,
+    /// Whether opening it made it, in which case it goes again if it stays empty.
+    created: bool,
+    /// The names of the next file while it is written, and of `awaited`.
+    new_path: PathBuf,
+    old_path: PathBuf,
+    /// A replaced file for whose lock another program may be waiting.
+    awaited: Option<File>,
+}
+
+impl StateFile {
+    /// Opens and locks the file, making it if need be. `None` if another holds the lock.
+    pub(super) fn try_lock(path: &Path) -> io::Result<Option<Self>> {
+        loop {
+            let (path, file, created) = open(path)?;
+            if !os::try_lock(&file)? {
+                return Ok(None);
+            }
+            // The last holder may have replaced or removed it since it was opened.
+            if os::is_at(&file, &path) {
+                let locked = Self::new(path, file, created, "", true);
+                // A crash may have left these.
+                let _ = (fs::remove_file(&locked.new_path), fs::remove_file(&locked.old_path));
+                return Ok(Some(locked));
+            }
+        }
+    }
+
+    pub(super) fn open_unlocked(path: &Path) -> io::Result<Self> {
+        let (path, file, created) = open(path)?;
+        Ok(Self::new(path, file, created, &format!("-{}", uuid::Uuid::new_v4().simple()), false))
+    }
+
+    fn new(path: PathBuf, file: File, created: bool, unique: &str, locked: bool) -> Self {
+        let new_path = hidden_sibling(&path, &format!("purlin-new{unique}"));
+        let old_path = hidden_sibling(&path, &format!("purlin-old{unique}"));
+        Self { path, file, locked, created, new_path, old_path, awaited: None }
+    }
+
+    pub(super) fn read(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        (&self.file).rewind()?;
+        (&self.file).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Copies the contents to a file that, if new, is as private as this one.
+    pub(super) fn copy_to(&self, path: &Path) -> io::Result<()> {
+        if os::is_at(&self.file, path) {
+            return Err(io::Error::other("it is the state file itself"));
+        }
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(true).mode(self.file.metadata()?.mode() & 0o777);
+        (&self.file).rewind()?;
+        io::copy(&mut &self.file, &mut options.open(path)?).map(drop)
+    }
+
+    /// Returns once the new contents are durable.
+    pub(super) fn replace(&mut self, parts: &[&str]) -> io::Result<()> {
+        if !self.file.metadata()?.is_file() {
+            // A device, such as /dev/null.
+            return write_parts(&self.file, parts);
+        }
+        match self.rename_new_file_in(parts) {
+            Ok(old) => {
+                let synced = os::sync_parent(&self.path);
+                self.retire(old);
+                synced
+            }
+            Err(cause) => {
+                let _ = fs::remove_file(&self.new_path);
+                match cause.kind() {
+                    // The file is a mount point, or its folder is closed to us.
+                    ErrorKind::ResourceBusy | ErrorKind::PermissionDenied => self.overwrite(parts),
+                    _ => Err(cause),
+                }
+            }
+        }
+    }
+
+    /// Returns the file that was replaced.
+    fn rename_new_file_in(&mut self, parts: &[&str]) -> io::Result<File> {
+        let mut options = OpenOptions::new();
+        let new =
+            options.read(true).write(true).create_new(true).mode(0o600).open(&self.new_path)?;
+        if self.locked && !os::try_lock(&new)? {
+            return Err(io::Error::other("another program locked the new file"));
+        }
+        // Only root may give a file away, and some mounted file systems have no owners or modes.
+        let old = self.file.metadata()?;
+        let _ = fchown(&new, Some(old.uid()), Some(old.gid()))
+            .or_else(|_| fchown(&new, None, Some(old.gid())));
+        let _ = new.set_permissions(old.permissions());
+        write_parts(&new, parts)?;
+        new.sync_all()?;
+
+        self.awaited.take_if(|awaited| os::is_open_elsewhere(awaited) == Some(false));
+        if self.awaited.is_none() {
+            // A file that has lost its last name cannot be given another.
+            let _ = fs::remove_file(&self.old_path);
+            let _ = fs::hard_link(&self.path, &self.old_path);
+        }
+        fs::rename(&self.new_path, &self.path)?;
+        Ok(std::mem::replace(&mut self.file, new))
+    }
+
+    fn overwrite(&self, parts: &[&str]) -> io::Result<()> {
+        (&self.file).rewind()?;
+        write_parts(&self.file, parts)?;
+        self.file.set_len((&self.file).stream_position()?)?;
+        self.file.sync_all()
+    }
+
+    fn retire(&mut self, old: File) {
+        let may_be_awaited = outlasts_readers(&old);
+        let has_old_path = os::is_at(&old, &self.old_path);
+        // Any other name is a user's hard link, and so perhaps their backup.
+        if old.metadata().is_ok_and(|it| it.nlink() == u64::from(has_old_path)) {
+            spoil(&old);
+        }
+        if may_be_awaited && has_old_path {
+            self.awaited = Some(old);
+        }
+    }
+
+    fn put_back(&self, awaited: &File) -> io::Result<()> {
+        let contents = self.read()?;
+        let Some((first, rest)) = contents.split_at_checked(1) else { return Ok(()) };
+        // It stays spoiled for as long as it can.
+        awaited.write_all_at(rest, 1)?;
+        awaited.set_len(contents.len() as u64)?;
+        awaited.sync_all()?;
+        awaited.write_all_at(first, 0)?;
+        let renamed = awaited.sync_all().and_then(|()| fs::rename(&self.old_path, &self.path));
+        renamed.inspect_err(|_| spoil(awaited))?;
+        spoil(&self.file);
+        os::sync_parent(&self.path)
+    }
+}
+
+/// Every failure here leaves the stored state whole, so none is reported.
+impl Drop for StateFile {
+    fn drop(&mut self) {
+        if let Some(awaited) = &self.awaited
+            && os::is_open_elsewhere(awaited) != Some(false)
+            && os::is_at(&self.file, &self.path)
+            && outlasts_readers(awaited)
+        {
+            outlasts_readers(&self.file);
+            let _ = self.put_back(awaited);
+        }
+        let _ = fs::remove_file(&self.old_path);
+        let unused = self.created && self.file.metadata().is_ok_and(|it| it.len() == 0);
+        if unused
+            && os::is_at(&self.file, &self.path)
+            && os::is_open_elsewhere(&self.file) != Some(true)
+            && fs::remove_file(&self.path).is_ok()
+        {
+            spoil(&self.file);
+        }
+        // Closing is not enough while a child process between fork and exec shares a descriptor.
+        for file in self.awaited.iter().chain([&self.file]) {
+            let _ = os::unlock(file);
+        }
+    }
+}
+
+fn open(path: &Path) -> io::Result<(PathBuf, File, bool)> {
+    let created = !path.exists();
+    if created {
+        fs::create_dir_all(os::parent(path))?;
+    }
+    let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)?;
+    Ok((os::resolve(path), file, created))
+}
+
+fn write_parts(mut file: &File, parts: &[&str]) -> io::Result<()> {
+    parts.iter().try_for_each(|part| file.write_all(part.as_bytes()))
+}
+
+/// Gives mere readers of a file a moment to finish. Says whether someone may still have it open.
+fn outlasts_readers(file: &File) -> bool {
+    for _ in 0..50 {
+        match os::is_open_elsewhere(file) {
+            Some(true) => std::thread::sleep(Duration::from_millis(2)),
+            answer => return answer.is_none(),
+        }
+    }
+    true
+}
+
+/// Makes a file invalid as JSON, at a place that any reader already under way has passed.
+fn spoil(file: &File) {
+    let _ = file.write_all_at(b"!", 0);
+}
