@@ -1,3 +1,29 @@
 //! Evaluates expressions and decodes blocks against schemas.
 //!
 //! Invariant: knows what a name means only by asking its scope.
+
+mod access;
+mod block;
+mod call;
+mod conditional;
+mod console;
+mod constraint;
+mod env;
+mod evaluator;
+mod explain;
+mod limits;
+mod loops;
+mod operators;
+mod render;
+mod scope;
+mod splat;
+mod template;
+mod walk;
+
+pub use access::{attribute, index};
+pub use block::BlockExpr;
+pub use console::console_text;
+pub use constraint::TypeConstraint;
+pub use evaluator::{evaluate, evaluate_constant};
+pub use scope::{Functions, Scope};
+pub use walk::{Use, invariant_parts, uses};

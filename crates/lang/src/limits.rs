@@ -1,0 +1,55 @@
+//! Bounds on one evaluation, so that runaway loops end in an error and not in the OOM killer.
+
+use purlin_syntax::Diagnostic;
+
+/// Something that an evaluation can use up.
+#[derive(Clone, Copy)]
+pub(crate) enum Limit {
+    /// Turns of loops and calls of templates.
+    Turns,
+    /// Elements and blocks that loops produce.
+    Elements,
+    /// Bytes that templates produce.
+    Text,
+}
+
+impl Limit {
+    const fn max(self) -> usize {
+        match self {
+            Limit::Turns => 100_000_000,
+            Limit::Elements => 5_000_000,
+            Limit::Text => 512 << 20,
+        }
+    }
+
+    pub(crate) fn exceeded(self) -> Diagnostic {
+        let max = self.max();
+        Diagnostic::error("Expression too large").detail(match self {
+            Limit::Turns => format!("One expression may loop at most {max} times."),
+            Limit::Elements => format!("One expression's loops may make at most {max} elements."),
+            Limit::Text => format!("One expression may make at most {} MiB of text.", max >> 20),
+        })
+    }
+}
+
+/// How much of each [`Limit`] has been used.
+#[derive(Default)]
+pub(crate) struct Budget([usize; 3]);
+
+impl Budget {
+    /// Whether there was that much left.
+    pub(crate) fn spend(&mut self, limit: Limit, amount: usize) -> bool {
+        let used = &mut self.0[limit as usize];
+        *used = used.saturating_add(amount);
+        *used <= limit.max()
+    }
+}
+
+/// How deep an evaluation may recurse, through all the templates that it calls.
+pub(crate) const MAX_RECURSION: u32 = 20_000;
+
+/// Runs one level of a recursion, on a new stack if this one is running out. A thread's own is too
+/// small for the deepest tree that parses.
+pub(crate) fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 8 << 20, level)
+}
