@@ -4,7 +4,7 @@ use std::ops::Index;
 
 use purlin_value::{BigInt, Fields, Marks, Number, Value};
 
-use crate::{CallError, Context};
+use crate::{CallError, Context, base64};
 
 /// The arguments of one call, already in the types of their parameters.
 pub(crate) struct Call<'a> {
@@ -41,6 +41,10 @@ impl<'a> Call<'a> {
 
     pub(crate) fn big_int(&self, index: usize) -> Result<BigInt, CallError> {
         self.number(index).to_bigint().ok_or_else(|| self.reject(index, "must be a whole number"))
+    }
+
+    pub(crate) fn base64(&self, index: usize) -> Result<Vec<u8>, CallError> {
+        base64::decode(self.str(index)).ok_or_else(|| self.reject(index, "is not valid Base64"))
     }
 
     pub(crate) fn fields(&self, index: usize) -> Result<Fields<'a>, CallError> {
