@@ -33,7 +33,9 @@ fn split_record(mut text: &str) -> Result<(Vec<String>, &str), &'static str> {
             Some(',') => text = &rest[1..],
             Some('\n') | None => return Ok((fields, rest)),
             Some(_) => {
-                return Err("a quote must enclose a whole field, or be doubled inside a quoted one");
+                return Err(
+                    "a quote must enclose a whole field, or be doubled inside a quoted one",
+                );
             }
         }
     }

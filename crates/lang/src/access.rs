@@ -161,10 +161,12 @@ fn bad_attribute(object: &Value, name: &str) -> Diagnostic {
             object,
         ),
         ty => {
-            let error = error.detail(format!("This is {}, which has no attributes.", a_value_of(ty)));
+            let error =
+                error.detail(format!("This is {}, which has no attributes.", a_value_of(ty)));
             match ty {
-                Type::List(_) | Type::Tuple(_) => error
-                    .hint(format!("Write [0].{name} for one element, or [*].{name} for all.")),
+                Type::List(_) | Type::Tuple(_) => {
+                    error.hint(format!("Write [0].{name} for one element, or [*].{name} for all."))
+                }
                 Type::Set(_) => error.hint(format!("Write [*].{name} for that of every element.")),
                 _ => error,
             }
@@ -176,7 +178,9 @@ fn bad_index(collection: &Value, key: &Value) -> Diagnostic {
     let error = Diagnostic::error("Invalid index");
     let ty = collection.ty();
     let key_type = match ty {
-        _ if collection.is_null() => return error.detail("This value is null, so it has no elements."),
+        _ if collection.is_null() => {
+            return error.detail("This value is null, so it has no elements.");
+        }
         Type::List(_) | Type::Tuple(_) => Type::Number,
         Type::Map(_) | Type::Object(_) | Type::Dynamic => Type::String,
         Type::Set(_) => {
@@ -200,7 +204,9 @@ fn bad_index(collection: &Value, key: &Value) -> Diagnostic {
             }
             (_, Some(at)) if collection.is_known() && !is_secret(collection.marks()) => {
                 let size = count(collection.len(), "element");
-                error.detail(format!("There is nothing at position {at}, counting from 0, in {size}."))
+                error.detail(format!(
+                    "There is nothing at position {at}, counting from 0, in {size}."
+                ))
             }
             _ => error.detail("The position is past the last element."),
         },

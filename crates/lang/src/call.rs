@@ -103,10 +103,12 @@ impl Evaluator<'_> {
         let Some(last) = last else { return Some(Vec::new()) };
         let errors = self.error_count();
         let value = self.expr(last, env);
-        let fits = matches!(value.ty(), Type::Dynamic | Type::List(_) | Type::Set(_) | Type::Tuple(_));
+        let fits =
+            matches!(value.ty(), Type::Dynamic | Type::List(_) | Type::Set(_) | Type::Tuple(_));
         if self.error_count() == errors && (value.is_null() || !fits) {
             self.fail_in(last, env, || {
-                let found = if value.is_null() { "null".to_owned() } else { a_value_of(value.ty()) };
+                let found =
+                    if value.is_null() { "null".to_owned() } else { a_value_of(value.ty()) };
                 Diagnostic::error("Invalid argument to expand")
                     .detail(format!("This is {found}, but \"...\" needs a list, set or tuple."))
             });
@@ -214,9 +216,11 @@ impl Evaluator<'_> {
 
     fn wrong_count(&mut self, call: Call, wanted: usize) -> Value {
         self.fail(|| {
-            Diagnostic::error("Wrong number of arguments")
-                .at(call.whole.span)
-                .detail(format!("\"{}\" takes {}.", call.name.name, count(wanted, "argument")))
+            Diagnostic::error("Wrong number of arguments").at(call.whole.span).detail(format!(
+                "\"{}\" takes {}.",
+                call.name.name,
+                count(wanted, "argument")
+            ))
         })
     }
 }
@@ -232,10 +236,14 @@ fn unknown_function(name: &Ident) -> Diagnostic {
     match Callee::of(name) {
         Callee::Type => error.detail("\"type\" exists only in the console."),
         Callee::Provider => error.detail("A template cannot call the functions of providers."),
-        Callee::Builtin("plantimestamp") => error.detail("The console has no plan to take the time of."),
+        Callee::Builtin("plantimestamp") => {
+            error.detail("The console has no plan to take the time of.")
+        }
         Callee::Builtin(bare) if !bare.contains("::") => {
             error.detail(missing()).suggest(bare, purlin_functions::all().map(|it| it.name))
         }
-        _ => error.detail(missing()).hint("A provider's function is called as provider::NAME::FUNCTION."),
+        _ => error
+            .detail(missing())
+            .hint("A provider's function is called as provider::NAME::FUNCTION."),
     }
 }

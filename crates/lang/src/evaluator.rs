@@ -77,7 +77,9 @@ impl<'s> Evaluator<'s> {
     pub(crate) fn finish(self, value: Value, diagnostics: &mut Diagnostics) -> Value {
         match self.exceeded {
             Some(limit) => diagnostics.push(limit),
-            None if !self.errors.is_empty() => diagnostics.extend(self.errors.into_iter().flatten()),
+            None if !self.errors.is_empty() => {
+                diagnostics.extend(self.errors.into_iter().flatten())
+            }
             None if self.read_failure && !value.is_wholly_known() => {
                 return value.with_marks(Marks::FAILED);
             }

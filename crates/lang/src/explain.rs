@@ -22,7 +22,8 @@ impl Evaluator<'_> {
             if values.len() == MAX_VALUES {
                 return;
             }
-            let ((value, rest), true) = self.attempt(|it| it.variable(root, span, steps, env)) else {
+            let ((value, rest), true) = self.attempt(|it| it.variable(root, span, steps, env))
+            else {
                 return;
             };
             let (value, unused) = follow_literal_steps(value, rest);

@@ -112,8 +112,9 @@ impl Evaluator<'_> {
         }
         self.fail_in(expr, env, || {
             let found = if value.is_null() { "null".to_owned() } else { a_value_of(value.ty()) };
-            Diagnostic::error("Invalid collection to loop over")
-                .detail(format!("This is {found}, but a list, set, tuple, map or object is required."))
+            Diagnostic::error("Invalid collection to loop over").detail(format!(
+                "This is {found}, but a list, set, tuple, map or object is required."
+            ))
         });
         None
     }

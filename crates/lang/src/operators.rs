@@ -91,7 +91,14 @@ impl Evaluator<'_> {
         truth(holds).with_marks(a.deep_marks() | b.deep_marks())
     }
 
-    fn numeric(&mut self, whole: &Expr, op: BinaryOp, left: &Expr, right: &Expr, env: &Env) -> Value {
+    fn numeric(
+        &mut self,
+        whole: &Expr,
+        op: BinaryOp,
+        left: &Expr,
+        right: &Expr,
+        env: &Env,
+    ) -> Value {
         let operation = match op {
             BinaryOp::Add => Some(Number::add as fn(&_, &_) -> _),
             BinaryOp::Subtract => Some(Number::sub as _),

@@ -160,7 +160,9 @@ impl Evaluator<'_> {
             (_, Some((name, span))) => self.fail(|| {
                 Diagnostic::error("Missing template variable")
                     .at(*span)
-                    .detail(format!("The template uses \"{name}\", which the call does not give it."))
+                    .detail(format!(
+                        "The template uses \"{name}\", which the call does not give it."
+                    ))
                     .suggest(name, variables.keys())
             }),
             (Ok(expr), None) => {

@@ -55,7 +55,9 @@ impl Evaluator<'_> {
             true
         });
         if self.error_count() > errors {
-            return Value::unknown(self.attempt(|it| it.splat_type(source.ty(), each, whole, env)).0);
+            return Value::unknown(
+                self.attempt(|it| it.splat_type(source.ty(), each, whole, env)).0,
+            );
         }
         let Some(element) = source.ty().element() else { return Value::tuple(items) };
         if items.is_empty() {

@@ -39,7 +39,13 @@ impl Evaluator<'_> {
         value.with_marks(marks)
     }
 
-    fn parts(&mut self, parts: &[TemplatePart], text: &mut String, span: Span, env: &Env) -> Written {
+    fn parts(
+        &mut self,
+        parts: &[TemplatePart],
+        text: &mut String,
+        span: Span,
+        env: &Env,
+    ) -> Written {
         let mut all = Written::default();
         for part in parts {
             let start = text.len();
@@ -123,7 +129,11 @@ impl Evaluator<'_> {
             true
         });
         // OpenTofu drops the marks of the turns here. They come back once the text is known.
-        if known { Written { unknown_from: None, marks } } else { Written::unknown(start, collection.marks()) }
+        if known {
+            Written { unknown_from: None, marks }
+        } else {
+            Written::unknown(start, collection.marks())
+        }
     }
 
     fn write(&mut self, piece: &str, text: &mut String, span: Span) {

@@ -142,7 +142,8 @@ impl<'a, 'v> Uses<'a, 'v> {
         let mut found = false;
         if let Some(key) = first.filter(|_| !self.bound.is_empty()) {
             uses(key, &mut |inner| {
-                found |= matches!(inner, Use::Variable { root, .. } if self.bound.contains(&&**root));
+                found |=
+                    matches!(inner, Use::Variable { root, .. } if self.bound.contains(&&**root));
             });
         }
         found

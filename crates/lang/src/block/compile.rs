@@ -65,7 +65,8 @@ impl<'a> Compiler<'a> {
         let slot = parent.ty.index_of(&name.name);
         let is_set = parent.arguments.iter().any(|argument| Some(argument.slot) == slot);
         let implied = attribute.filter(|_| !is_set && self.is_legacy()).and_then(as_blocks);
-        let (Some(slot), Some(nested)) = (slot, implied.as_ref().or(schema.blocks().get(&name.name)))
+        let (Some(slot), Some(nested)) =
+            (slot, implied.as_ref().or(schema.blocks().get(&name.name)))
         else {
             diagnostics.push(unsupported_block(name, schema, is_set));
             return None;
@@ -109,7 +110,11 @@ impl<'a> Compiler<'a> {
 }
 
 impl BlockExpr {
-    fn add_argument(&mut self, given: syntax::Attribute, schema: &Attribute) -> Result<(), Diagnostic> {
+    fn add_argument(
+        &mut self,
+        given: syntax::Attribute,
+        schema: &Attribute,
+    ) -> Result<(), Diagnostic> {
         let syntax::Attribute { name, expr, .. } = given;
         let slot = self.ty.index_of(&name.name).expect("a block's type has all its attributes");
         let ty = argument_type(schema);
@@ -136,7 +141,9 @@ impl BlockExpr {
             let mut slots = arguments.chain(self.groups.iter().map(|group| group.slot));
             !slots.any(|slot| &*self.ty.names()[slot] == name)
         };
-        for (name, _) in schema.attributes().iter().filter(|(name, it)| it.required && is_absent(name)) {
+        for (name, _) in
+            schema.attributes().iter().filter(|(name, it)| it.required && is_absent(name))
+        {
             diagnostics.push(
                 Diagnostic::error("Missing required argument")
                     .at(span)
@@ -245,7 +252,9 @@ fn is_literal(expr: &Expr) -> bool {
         ExprKind::Null | ExprKind::Bool(_) | ExprKind::Number(_) | ExprKind::String(_) => true,
         ExprKind::Unary { operand, .. } => is_literal(operand),
         ExprKind::Tuple(items) => items.iter().all(is_literal),
-        ExprKind::Object(pairs) => pairs.iter().all(|(key, item)| is_literal(key) && is_literal(item)),
+        ExprKind::Object(pairs) => {
+            pairs.iter().all(|(key, item)| is_literal(key) && is_literal(item))
+        }
         _ => false,
     }
 }

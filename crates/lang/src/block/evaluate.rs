@@ -71,7 +71,13 @@ impl Evaluator<'_> {
     }
 
     /// `None` if no block results.
-    fn group(&mut self, group: &Group, parent: &ObjectType, context: Context, env: &Env) -> Option<Value> {
+    fn group(
+        &mut self,
+        group: &Group,
+        parent: &ObjectType,
+        context: Context,
+        env: &Env,
+    ) -> Option<Value> {
         let name = &parent.names()[group.slot];
         let errors = self.error_count();
         let mut items = Vec::with_capacity(group.sources.len());
@@ -125,9 +131,15 @@ impl Evaluator<'_> {
             marks: inherited.marks | collection.marks(),
             unknown: inherited.unknown || !collection.is_known(),
         };
-        let marks = if dynamic.marks_blocks && !is_single { collection.marks() } else { Marks::NONE };
+        let marks =
+            if dynamic.marks_blocks && !is_single { collection.marks() } else { Marks::NONE };
         let mut turn = |this: &mut Self, key: &Value, value: &Value| {
-            add(this, context, marks, &Env::Iterator { name: &dynamic.iterator, key, value, outer: env })
+            add(
+                this,
+                context,
+                marks,
+                &Env::Iterator { name: &dynamic.iterator, key, value, outer: env },
+            )
         };
         if !collection.is_known() {
             return turn(self, &Value::dynamic(), &Value::dynamic());

@@ -72,7 +72,8 @@ impl Defaults {
     fn fill_attribute(&self, ty: &Type, given: Option<&Value>) -> Option<Value> {
         match (given, &self.value) {
             (Some(given), Some(default)) if !given.is_known() && !default.is_null() => {
-                (given.could_be_null() && !given.ty().is_dynamic()).then(|| given.clone().not_null())
+                (given.could_be_null() && !given.ty().is_dynamic())
+                    .then(|| given.clone().not_null())
             }
             (Some(given), _) if !given.is_null() => self.fill(ty, given),
             (Some(given), Some(default)) if given == default => None,
@@ -100,7 +101,8 @@ fn rebuild(original: &Value, keys: Option<&[Str]>, mut items: Vec<Value>) -> Val
 /// Converts all items to one type, or leaves them alone.
 fn common_type(items: &mut Vec<Value>) -> Option<Type> {
     let ty = unify(&items.iter().map(|item| item.ty().clone()).collect::<Vec<_>>())?;
-    let converted: Vec<_> = items.iter().map(|item| convert(item, &ty).ok()).collect::<Option<_>>()?;
+    let converted: Vec<_> =
+        items.iter().map(|item| convert(item, &ty).ok()).collect::<Option<_>>()?;
     let mut types = converted.iter().map(Value::ty).filter(|ty| !ty.is_dynamic());
     if types.next().is_some_and(|first| types.any(|other| other != first)) {
         return None;

@@ -81,11 +81,13 @@ fn write_constant(value: &Value, f: &mut fmt::Formatter) -> fmt::Result {
         Kind::List(items) | Kind::Set(items) | Kind::Tuple(items) => {
             write_list(("[", "]"), items.len(), f, |at, f| write_constant(&items[at], f))
         }
-        Kind::Map(fields) | Kind::Object(fields) => write_list(("{", "}"), fields.len(), f, |at, f| {
-            write_string(&fields.keys()[at], f)?;
-            f.write_str(" = ")?;
-            write_constant(&fields.values()[at], f)
-        }),
+        Kind::Map(fields) | Kind::Object(fields) => {
+            write_list(("{", "}"), fields.len(), f, |at, f| {
+                write_string(&fields.keys()[at], f)?;
+                f.write_str(" = ")?;
+                write_constant(&fields.values()[at], f)
+            })
+        }
     }
 }
 

@@ -61,7 +61,8 @@ fn collection(wrap: fn(Type) -> Type, element: &Expr) -> Parsed {
 
 fn tuple(elements: &[Expr]) -> Parsed {
     let elements = all(elements.iter().map(constraint))?;
-    let (types, defaults): (Vec<_>, _) = elements.into_iter().map(|it| (it.ty, it.defaults)).unzip();
+    let (types, defaults): (Vec<_>, _) =
+        elements.into_iter().map(|it| (it.ty, it.defaults)).unzip();
     Ok(TypeConstraint { ty: Type::tuple(types), defaults: Defaults::around(defaults) })
 }
 
@@ -69,7 +70,9 @@ fn object(entries: &[(Expr, Expr)]) -> Parsed {
     let mut attributes = BTreeMap::new();
     all(entries.iter().map(|(key, value)| {
         match attributes.insert(attribute_name(key)?, attribute(value)?) {
-            Some(_) => Err(invalid(key.span, "An object can have each attribute only once.").into()),
+            Some(_) => {
+                Err(invalid(key.span, "An object can have each attribute only once.").into())
+            }
             None => Ok(()),
         }
     }))?;
@@ -77,7 +80,10 @@ fn object(entries: &[(Expr, Expr)]) -> Parsed {
         .into_iter()
         .map(|(name, (it, optional))| ((name, it.ty, optional), it.defaults))
         .unzip();
-    Ok(TypeConstraint { ty: Type::object_with_optional(types), defaults: Defaults::around(defaults) })
+    Ok(TypeConstraint {
+        ty: Type::object_with_optional(types),
+        defaults: Defaults::around(defaults),
+    })
 }
 
 fn attribute_name(key: &Expr) -> Result<Str, Diagnostic> {
