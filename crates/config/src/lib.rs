@@ -1,3 +1,28 @@
 //! Turns the files of a root module and the modules it calls into a checked configuration.
 //!
 //! Invariant: reads files only through a trait, and knows no provider's schema.
+
+mod blocks;
+mod calls;
+mod decode;
+mod files;
+mod folder;
+mod inputs;
+mod lint;
+mod load;
+mod providers;
+mod reference;
+mod requirements;
+mod saved;
+mod statics;
+mod tree;
+
+pub use blocks::*;
+pub use files::{DiskFiles, Files};
+pub use inputs::{InputValue, Inputs, Origin, VarArgument};
+pub use load::{LoadOptions, Loader, ModuleLocator, ModuleRequest, Purpose, RootValues};
+pub use providers::{KeySite, ResolvedProvider};
+pub use requirements::VersionPolicy;
+pub use saved::SavedFiles;
+pub use statics::StaticScope;
+pub use tree::{Config, ModuleNode};

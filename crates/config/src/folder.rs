@@ -1,0 +1,105 @@
+//! Chooses a folder's configuration files, and parses them.
+
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+
+use purlin_syntax::{
+    Body, Diagnostic, Diagnostics, FileId, SourceFile, parse_file, parse_json_file,
+};
+
+use crate::Files;
+use crate::files::join;
+
+/// Below this much text, starting a thread costs more than it saves.
+const BYTES_PER_THREAD: usize = 64 << 10;
+
+/// Room for the parser's deepest nesting. Only the pages that it touches are ever used.
+const PARSER_STACK_BYTES: usize = 64 << 20;
+
+pub(crate) struct ParsedFile {
+    pub(crate) id: FileId,
+    pub(crate) body: Body,
+    pub(crate) is_override: bool,
+}
+
+/// Returns the ordinary files and then the override files, each sorted by name.
+pub(crate) fn parse_folder(
+    files: &dyn Files,
+    dir: &str,
+    problems: &mut Diagnostics,
+) -> io::Result<Vec<ParsedFile>> {
+    let mut sources = Vec::new();
+    let mut overrides = Vec::new();
+    for (is_override, name) in choose(files.list(dir)?) {
+        let path = join(dir, &name);
+        match files.read(&path) {
+            Ok(source) => {
+                sources.push(source);
+                overrides.push(is_override);
+            }
+            Err(error) => problems.push(
+                Diagnostic::error("Unreadable file")
+                    .detail(format!("Cannot read {path}: {error}.")),
+            ),
+        }
+    }
+    let parsed = parse_all(&sources).into_iter().zip(sources.iter().zip(overrides));
+    let parsed = parsed.map(|((body, found), (source, is_override))| {
+        problems.extend(found);
+        ParsedFile { id: source.id, body, is_override }
+    });
+    Ok(parsed.collect())
+}
+
+fn choose(mut names: Vec<String>) -> Vec<(bool, String)> {
+    names.sort_unstable();
+    let mut chosen = Vec::new();
+    for name in names.iter().filter(|name| !name.starts_with('.')) {
+        let (native, json) =
+            name.strip_suffix(".json").map_or((&**name, ""), |native| (native, ".json"));
+        let stem = match native.rsplit_once('.') {
+            Some((stem, "tofu")) => stem,
+            Some((stem, "tf")) if names.binary_search(&format!("{stem}.tofu{json}")).is_err() => {
+                stem
+            }
+            _ => continue,
+        };
+        chosen.push((stem == "override" || stem.ends_with("_override"), name.clone()));
+    }
+    chosen.sort_unstable();
+    chosen
+}
+
+fn parse_all(sources: &[Arc<SourceFile>]) -> Vec<(Body, Diagnostics)> {
+    let results: Vec<OnceLock<_>> = sources.iter().map(|_| OnceLock::new()).collect();
+    let next = AtomicUsize::new(0);
+    let work = || {
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(source) = sources.get(index) else { return };
+            results[index].get_or_init(|| {
+                if source.name.ends_with(".json") {
+                    parse_json_file(source)
+                } else {
+                    parse_file(source)
+                }
+            });
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..thread_count(sources) {
+            // If no thread can be started, this one does all of the work.
+            let _ = thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, work);
+        }
+        work();
+    });
+    results.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+fn thread_count(sources: &[Arc<SourceFile>]) -> usize {
+    let wanted = (sources.iter().map(|source| source.text.len()).sum::<usize>() / BYTES_PER_THREAD)
+        .min(sources.len());
+    if wanted < 2 { 1 } else { wanted.min(thread::available_parallelism().map_or(1, usize::from)) }
+}

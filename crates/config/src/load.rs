@@ -1,0 +1,338 @@
+//! Builds the tree of modules, parsing each folder once.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use purlin_lang::Functions;
+use purlin_model::{Constraints, ModulePath};
+use purlin_syntax::ast::Expr;
+use purlin_syntax::{Diagnostic, Diagnostics, Span};
+use purlin_value::{Kind, Str, Type, Value, convert};
+
+use crate::calls::check_arguments;
+use crate::decode::{Decoded, Extent, decode};
+use crate::files::join;
+use crate::folder::parse_folder;
+use crate::providers::check_providers;
+use crate::requirements::{check_required_version, constraints_from};
+use crate::statics::needed_by;
+use crate::{Config, Files, Module, ModuleCall, ModuleNode, StaticScope, Variable, VersionPolicy};
+
+const MAX_MODULE_DEPTH: usize = 100;
+
+/// A few modules that each call the next several times make a tree too large to hold.
+const MAX_MODULE_CALLS: usize = 100_000;
+
+#[derive(Clone, Copy)]
+pub struct LoadOptions<'a> {
+    pub files: &'a dyn Files,
+    pub functions: &'a Functions,
+    pub workspace: &'a str,
+    pub version_policy: VersionPolicy,
+    pub purpose: Purpose,
+}
+
+/// Decides which checks apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// For `init` and commands that evaluate nothing: calls need not fit the modules that they call.
+    Inspect,
+    /// The root module may be one that expects provider configurations from a caller.
+    Validate,
+    Run,
+}
+
+/// Supplies a root variable's value, or `None` for its default. Asked only for those that are needed.
+pub type RootValues<'a> = &'a dyn Fn(&Variable) -> Result<Option<Value>, Diagnostics>;
+
+/// Finds modules whose source is not a local path.
+pub trait ModuleLocator {
+    /// The module's folder, absolute or relative to the root module's.
+    fn locate(&mut self, request: &ModuleRequest) -> Result<String, Diagnostics>;
+}
+
+pub struct ModuleRequest<'a> {
+    pub path: &'a ModulePath,
+    pub source: &'a str,
+    /// Present only if the call sets a version, which only a registry source may.
+    pub version: Option<&'a Constraints>,
+    /// The call's header.
+    pub span: Span,
+    pub source_span: Span,
+}
+
+/// Loads in steps, because root variables are read between the root module and the rest.
+pub struct Loader<'a> {
+    options: LoadOptions<'a>,
+    /// `None` for a folder whose errors have been reported.
+    folders: HashMap<String, Option<Arc<Module>>>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(options: LoadOptions<'a>) -> Self {
+        Self { options, folders: HashMap::new() }
+    }
+
+    /// The root module, usually in `.`, without its children.
+    pub fn root_module(&mut self, dir: &str, problems: &mut Diagnostics) -> Option<Arc<Module>> {
+        self.module(dir, None, problems)
+    }
+
+    /// Only the root module's settings, variables and locals: enough to open its state, even if
+    /// other blocks have mistakes.
+    pub fn root_settings(&self, dir: &str, problems: &mut Diagnostics) -> Option<Arc<Module>> {
+        self.read(dir, None, Extent::Settings, problems)
+    }
+
+    /// The scope in which to decode the backend's settings.
+    pub fn root_scope<'b>(
+        &'b self,
+        root: &'b Module,
+        dir: &'b str,
+        values: RootValues<'b>,
+    ) -> StaticScope<'b> {
+        StaticScope::root(self.options, root, dir, values)
+    }
+
+    /// The whole tree, or `None` after an error.
+    pub fn load(
+        &mut self,
+        dir: &str,
+        locator: &mut dyn ModuleLocator,
+        values: RootValues,
+        problems: &mut Diagnostics,
+    ) -> Option<Config> {
+        let options = self.options;
+        let module = self.root_module(dir, problems)?;
+        let scope = StaticScope::root(options, &module, dir, values);
+        let mut walk = Walk {
+            loader: self,
+            locator,
+            problems: Diagnostics::new(),
+            calls: 0,
+            checked: HashSet::new(),
+            complete: true,
+        };
+        let children = walk.children(&ModulePath::root(), &scope);
+        let (mut found, complete) = (walk.problems, walk.complete);
+        let config =
+            children.map_err(|limit| found.push(limit)).ok().filter(|_| complete).map(|children| {
+                let (path, dir, module) = (ModulePath::root(), dir.to_owned(), module.clone());
+                let root = Arc::new(ModuleNode {
+                    path,
+                    dir,
+                    module,
+                    children,
+                    source: Str::default(),
+                    version: None,
+                });
+                Config { root, sources: options.files.sources().clone(), purpose: options.purpose }
+            });
+        config.iter().for_each(|config| check_providers(config, &mut found));
+        let failed = found.has_errors();
+        // A module that is called many times would repeat its problems.
+        let mut seen = HashSet::new();
+        problems.extend(found.into_iter().filter(|problem| seen.insert(problem.clone())));
+        config.filter(|_| !failed)
+    }
+
+    fn module(
+        &mut self,
+        dir: &str,
+        call: Option<Span>,
+        problems: &mut Diagnostics,
+    ) -> Option<Arc<Module>> {
+        if let Some(module) = self.folders.get(dir) {
+            return module.clone();
+        }
+        let module = self.read(dir, call, Extent::All, problems);
+        self.folders.insert(dir.to_owned(), module.clone());
+        module
+    }
+
+    fn read(
+        &self,
+        dir: &str,
+        call: Option<Span>,
+        extent: Extent,
+        problems: &mut Diagnostics,
+    ) -> Option<Arc<Module>> {
+        let mut found = Diagnostics::new();
+        let files = parse_folder(self.options.files, dir, &mut found)
+            .map_err(|error| unreadable(dir, &error).at(call));
+        let Decoded { module, problems: decoding, backend_problems } =
+            decode(&problems.take(files)?, extent);
+        // What is left of a broken file would cause errors that are not the user's.
+        if !found.has_errors() {
+            found.extend(decoding);
+        }
+        if call.is_none() {
+            found.extend(backend_problems);
+        } else {
+            found.extend(root_only_blocks(&module));
+        }
+        // Code for another version may well use syntax that this one lacks, so the version comes first.
+        let mut all = check_required_version(&module, self.options.version_policy);
+        if !all.has_errors() {
+            all.extend(found);
+        }
+        let failed = all.has_errors();
+        problems.extend(all);
+        (!failed).then(|| Arc::new(module))
+    }
+}
+
+/// One pass over the tree. An `Err` is a limit, which ends it.
+struct Walk<'a, 'l> {
+    loader: &'a mut Loader<'l>,
+    locator: &'a mut dyn ModuleLocator,
+    problems: Diagnostics,
+    calls: usize,
+    /// The calls whose arguments have been checked, and the folder that they were checked against.
+    checked: HashSet<(Span, String)>,
+    complete: bool,
+}
+
+impl Walk<'_, '_> {
+    fn children(
+        &mut self,
+        path: &ModulePath,
+        scope: &StaticScope,
+    ) -> Result<BTreeMap<Str, Arc<ModuleNode>>, Diagnostic> {
+        for for_each in scope.module.providers.values().filter_map(|block| block.for_each.as_ref())
+        {
+            self.problems.take(check_for_each(for_each, scope));
+        }
+        let mut children = BTreeMap::new();
+        for (name, call) in &scope.module.calls {
+            let path = path.child(name.clone());
+            self.count(&path, call)?;
+            let Some(mut node) = self.child(path, call, scope) else {
+                self.complete = false;
+                continue;
+            };
+            let inner = scope.child(call, &node.module, &node.dir);
+            for variable in node.module.variables.values().filter(|variable| variable.constant) {
+                self.problems.take(
+                    inner.variable(variable).map_err(|problem| needed_by(problem, variable.span)),
+                );
+            }
+            node.children = self.children(&node.path, &inner)?;
+            children.insert(name.clone(), Arc::new(node));
+        }
+        Ok(children)
+    }
+
+    fn count(&mut self, path: &ModulePath, call: &ModuleCall) -> Result<(), Diagnostic> {
+        self.calls += 1;
+        let problem = if path.0.len() > MAX_MODULE_DEPTH {
+            let detail = format!("Modules may nest at most {MAX_MODULE_DEPTH} levels deep.");
+            Diagnostic::error("Modules nested too deep")
+                .detail(detail)
+                .hint("Check for a module that calls itself.")
+        } else if self.calls > MAX_MODULE_CALLS {
+            let detail = format!(
+                "A configuration may make at most {MAX_MODULE_CALLS} module calls, counting those inside modules."
+            );
+            Diagnostic::error("Too many module calls").detail(detail)
+        } else {
+            return Ok(());
+        };
+        Err(problem.at(call.span))
+    }
+
+    /// The called module, without its own children yet.
+    fn child(
+        &mut self,
+        path: ModulePath,
+        call: &ModuleCall,
+        scope: &StaticScope,
+    ) -> Option<ModuleNode> {
+        let (source, version) =
+            (self.problems.take(source(call, scope)), self.problems.take(version(call, scope)));
+        let (source, version) = (source?, version?);
+        let request = ModuleRequest {
+            path: &path,
+            source: &source,
+            version: version.as_ref(),
+            span: call.span,
+            source_span: call.source.span,
+        };
+        let dir = if is_local(&source) {
+            self.local_dir(&request, scope.dir)
+        } else {
+            self.locator.locate(&request)
+        };
+        let dir = self.problems.take(dir).map(|dir| join(&dir, ""))?;
+        let module = self.loader.module(&dir, Some(call.span), &mut self.problems)?;
+        if self.loader.options.purpose != Purpose::Inspect
+            && self.checked.insert((call.span, dir.clone()))
+        {
+            check_arguments(call, &module, &mut self.problems);
+        }
+        Some(ModuleNode { path, dir, module, children: BTreeMap::new(), source, version })
+    }
+
+    fn local_dir(&self, request: &ModuleRequest, parent_dir: &str) -> Result<String, Diagnostics> {
+        if request.version.is_some() {
+            let detail = "Only a module from a registry can have a version, and this source is a local path.";
+            return Err(Diagnostic::error("Version on a local module")
+                .at(request.source_span)
+                .detail(detail)
+                .into());
+        }
+        let dir = join(parent_dir, &request.source.replace('\\', "/"));
+        self.loader
+            .options
+            .files
+            .module_dir(request.path, &dir)
+            .map_err(|error| unreadable(&dir, &error).at(request.span).into())
+    }
+}
+
+fn is_local(source: &str) -> bool {
+    ["./", "../", ".\\", "..\\"].iter().any(|prefix| source.starts_with(prefix))
+}
+
+fn source(call: &ModuleCall, scope: &StaticScope) -> Result<Str, Diagnostic> {
+    let value = scope.public_value(&call.source, "module source")?;
+    let text = convert(&value, &Type::String).ok().and_then(|value| value.as_str().map(Str::from));
+    text.ok_or_else(|| {
+        Diagnostic::error("Invalid module source")
+            .at(call.source.span)
+            .detail("It must be a string.")
+    })
+}
+
+fn version(call: &ModuleCall, scope: &StaticScope) -> Result<Option<Constraints>, Diagnostic> {
+    let Some(expr) = &call.version else { return Ok(None) };
+    let constraints = constraints_from(&scope.public_value(expr, "module version")?, expr.span)?;
+    Ok(Some(constraints).filter(|constraints| !constraints.is_empty()))
+}
+
+fn check_for_each(expr: &Expr, scope: &StaticScope) -> Result<(), Diagnostic> {
+    match scope.public_value(expr, "for_each argument")?.kind() {
+        Kind::Map(_) | Kind::Object(_) => Ok(()),
+        Kind::Set(keys) if keys.iter().all(|key| key.as_str().is_some()) => Ok(()),
+        _ => Err(Diagnostic::error("Invalid for_each argument")
+            .at(expr.span)
+            .detail("It must be a map or a set of strings.")),
+    }
+}
+
+fn root_only_blocks(module: &Module) -> impl Iterator<Item = Diagnostic> {
+    let backend = module.backend.iter().map(|backend| {
+        Diagnostic::warning("Backend configuration ignored")
+            .at(backend.span)
+            .detail("Only the root module's backend is used.")
+    });
+    backend.chain(module.imports.iter().map(|import| {
+        Diagnostic::error("Import outside the root module")
+            .at(import.span)
+            .detail("Move this block to the root module, and give it the resource's full address.")
+    }))
+}
+
+fn unreadable(dir: &str, error: &std::io::Error) -> Diagnostic {
+    Diagnostic::error("Unreadable module folder").detail(format!("Cannot read {dir}: {error}."))
+}
