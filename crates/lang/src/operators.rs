@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use purlin_syntax::Diagnostic;
 use purlin_syntax::ast::{BinaryOp, Expr, UnaryOp};
-use purlin_value::{Number, Type, Value};
+use purlin_value::{Number, NumberError, Type, Value};
 
 use crate::env::Env;
 use crate::evaluator::Evaluator;
@@ -100,7 +100,9 @@ impl Evaluator<'_> {
         env: &Env,
     ) -> Value {
         let operation = match op {
-            BinaryOp::Add => Some(Number::add as fn(&_, &_) -> _),
+            BinaryOp::Add => {
+                Some(Number::add as fn(&Number, &Number) -> Result<Number, NumberError>)
+            }
             BinaryOp::Subtract => Some(Number::sub as _),
             BinaryOp::Multiply => Some(Number::mul as _),
             BinaryOp::Divide => Some(Number::div as _),

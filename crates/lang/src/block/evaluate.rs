@@ -82,7 +82,7 @@ impl Evaluator<'_> {
         let errors = self.error_count();
         let mut items = Vec::with_capacity(group.sources.len());
         for source in &group.sources {
-            if self.expand(group, source, context, &mut items, env).is_none() {
+            if self.add_blocks(group, source, context, &mut items, env).is_none() {
                 return Some(Value::unknown(parent.types()[group.slot].clone()));
             }
         }
@@ -102,7 +102,7 @@ impl Evaluator<'_> {
     }
 
     /// Adds the blocks of one source. `None` means that the whole group is unknown.
-    fn expand(
+    fn add_blocks(
         &mut self,
         group: &Group,
         source: &Source,
