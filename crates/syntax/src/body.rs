@@ -92,6 +92,14 @@ impl Body {
         }
     }
 
+    /// The entries of a body that was parsed, and not merged.
+    pub(crate) fn items(&self) -> &[Arc<Item>] {
+        match &self.form {
+            Form::Items(items) => items,
+            Form::Layered(..) => &[],
+        }
+    }
+
     /// Merges as an override file does: an argument of `other` replaces the one of that name, and
     /// a block replaces all blocks of its type, `dynamic` ones included.
     pub fn overridden_by(&self, other: Body) -> Body {

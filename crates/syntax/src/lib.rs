@@ -5,6 +5,7 @@
 pub mod ast;
 mod body;
 mod diagnostic;
+mod format;
 mod json;
 mod lexer;
 mod limits;
@@ -14,6 +15,7 @@ mod source;
 
 pub use body::{Attribute, Block, Body, Content};
 pub use diagnostic::{Diagnostic, DiagnosticParts, Diagnostics, Severity, nearest_name};
+pub use format::format;
 pub use json::parse_json_file;
 pub use lexer::is_identifier;
 pub use limits::{MAX_NESTING, MAX_OPERATOR_CHAIN, MAX_SOURCE_BYTES};
