@@ -1,3 +1,26 @@
-//! Shows plans, progress and diagnostics to people and to programs.
+//! Shows plans, state, progress and diagnostics to people and to programs.
 //!
-//! Invariant: text for people never holds a sensitive value.
+//! Invariant: text for people holds no sensitive value unless the caller asks for it by name, and no
+//! control character that came from a user or a provider.
+
+mod diagnostics;
+mod diff;
+mod outputs;
+mod plan;
+mod progress;
+mod state;
+mod stream;
+mod style;
+mod summary;
+mod text;
+
+pub use diagnostics::{DiagnosticOptions, DiagnosticText, Quotable, diagnostics, validation_json};
+pub use diff::Secrets;
+pub use outputs::{output, outputs, outputs_section};
+pub use plan::plan;
+pub use progress::{Progress, ProgressMode};
+pub use state::{state, state_object};
+pub use stream::{Level, Stream};
+pub use style::{Ink, Style};
+pub use summary::applied;
+pub use text::printable;

@@ -1,0 +1,70 @@
+//! Progress on a terminal: finished operations scroll by above a list of the running ones.
+
+use std::time::Instant;
+
+use purlin_model::{Event, Operation};
+
+use super::lines::Lines;
+use super::pump::{Activity, Format, Task};
+use super::words::words;
+use crate::text::{Seconds, one_line, put, shortened};
+use crate::{Ink, Style};
+
+/// As many as run at once by default.
+const MAX_ROWS: usize = 10;
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+const SPINNER_FRAME_MILLIS: u128 = 120;
+const BAR_COLUMNS: usize = 20;
+
+pub(super) struct Live {
+    pub(super) style: Style,
+}
+
+impl Format for Live {
+    fn event(&self, out: &mut String, event: Event<'_>, activity: &Activity) {
+        if !matches!(event, Event::Started { .. }) {
+            Lines { style: self.style }.event(out, event, activity);
+        }
+    }
+
+    fn live_area(&self, activity: &Activity, now: Instant) -> String {
+        let tasks = activity.tasks(now);
+        let mut out = String::new();
+        if tasks.is_empty() {
+            return out;
+        }
+        out.push('\n');
+        tasks.iter().take(MAX_ROWS).for_each(|task| self.row(&mut out, task));
+        match activity.total {
+            Some(total) => self.bar(&mut out, activity.done.min(total), total),
+            None => put!(out, "{} read", activity.done),
+        }
+        put!(out, ", {} running\n", tasks.len());
+        out
+    }
+}
+
+impl Live {
+    fn row(&self, out: &mut String, task: &Task<'_>) {
+        let ink = match task.operation {
+            Operation::Create => Ink::Green,
+            Operation::Update => Ink::Yellow,
+            Operation::Delete | Operation::Forget => Ink::Red,
+            _ => Ink::Cyan,
+        };
+        let frame = (task.elapsed.as_millis() / SPINNER_FRAME_MILLIS) as usize % SPINNER.len();
+        let (doing, elapsed) = (words(task.operation).doing, Seconds(task.elapsed.as_secs()).to_string());
+        let room = self.style.width.unwrap_or(80).saturating_sub("* : ... ".len() + doing.len() + elapsed.len() + 1);
+        self.style.paint(out, ink, SPINNER[frame]);
+        put!(out, " {}: {doing}... ", shortened(&one_line(&task.addr.to_string()), room));
+        self.style.paint(out, Ink::Faint, &elapsed);
+        out.push('\n');
+    }
+
+    fn bar(&self, out: &mut String, done: usize, total: usize) {
+        let filled = (done * BAR_COLUMNS).checked_div(total).unwrap_or(0);
+        self.style.paint(out, Ink::Green, &"━".repeat(filled));
+        self.style.paint(out, Ink::Faint, &"─".repeat(BAR_COLUMNS - filled));
+        put!(out, " {done}/{total} done");
+    }
+}
