@@ -10,7 +10,11 @@ use crate::text::{one_line, printable, put};
 use crate::{Ink, Secrets, Style};
 
 /// The `Outputs:` section after an apply, or nothing if there are none.
-pub fn outputs_section(values: &BTreeMap<Str, OutputValue>, secrets: Secrets, style: Style) -> String {
+pub fn outputs_section(
+    values: &BTreeMap<Str, OutputValue>,
+    secrets: Secrets,
+    style: Style,
+) -> String {
     if values.is_empty() {
         return String::new();
     }
@@ -22,7 +26,12 @@ pub fn outputs(values: &BTreeMap<Str, OutputValue>, secrets: Secrets) -> String 
     let mut out = String::new();
     for (name, value) in values {
         let is_hidden = value.sensitive && secrets != Secrets::Show;
-        put!(out, "{} = {}", one_line(name), if is_hidden { "<sensitive>\n".to_owned() } else { output(value) });
+        put!(
+            out,
+            "{} = {}",
+            one_line(name),
+            if is_hidden { "<sensitive>\n".to_owned() } else { output(value) }
+        );
     }
     out
 }

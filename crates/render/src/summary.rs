@@ -13,7 +13,10 @@ pub(crate) fn applied_line(tally: Tally, mode: PlanMode) -> String {
     if mode == PlanMode::Destroy {
         return format!("Destroy complete! Resources: {} destroyed.", tally.destroy);
     }
-    format!("Apply complete! Resources: {}", counts(tally, ["imported", "added", "changed", "destroyed", "forgotten"]))
+    format!(
+        "Apply complete! Resources: {}",
+        counts(tally, ["imported", "added", "changed", "destroyed", "forgotten"])
+    )
 }
 
 pub(crate) fn planned_line(tally: Tally, style: Style) -> String {
@@ -22,7 +25,12 @@ pub(crate) fn planned_line(tally: Tally, style: Style) -> String {
 }
 
 fn counts(tally: Tally, [import, add, change, destroy, forget]: [&str; 5]) -> String {
-    let imports = if tally.import > 0 { format!("{} {import}, ", tally.import) } else { String::new() };
-    let forgets = if tally.forget > 0 { format!(", {} {forget}", tally.forget) } else { String::new() };
-    format!("{imports}{} {add}, {} {change}, {} {destroy}{forgets}.", tally.add, tally.change, tally.destroy)
+    let imports =
+        if tally.import > 0 { format!("{} {import}, ", tally.import) } else { String::new() };
+    let forgets =
+        if tally.forget > 0 { format!(", {} {forget}", tally.forget) } else { String::new() };
+    format!(
+        "{imports}{} {add}, {} {change}, {} {destroy}{forgets}.",
+        tally.add, tally.change, tally.destroy
+    )
 }

@@ -19,7 +19,8 @@ pub(crate) fn one_line(text: &str) -> Cow<'_, str> {
 
 fn escape(text: &str, allowed: impl Fn(usize, char) -> bool) -> Cow<'_, str> {
     let is_unsafe = |&(at, c): &(usize, char)| {
-        (c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')) && !allowed(at, c)
+        (c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
+            && !allowed(at, c)
     };
     let (mut out, mut copied) = (String::new(), 0);
     for (at, c) in text.char_indices().filter(is_unsafe) {

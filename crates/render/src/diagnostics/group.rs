@@ -8,11 +8,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Warnings and then errors, each by place, without duplicates. Instances are visited in no fixed
 /// order, so their addresses break ties.
-pub(crate) fn in_order<'a>(diagnostics: &'a [Diagnostic], sources: &Sources) -> Vec<&'a Diagnostic> {
+pub(crate) fn in_order<'a>(
+    diagnostics: &'a [Diagnostic],
+    sources: &Sources,
+) -> Vec<&'a Diagnostic> {
     let mut seen = FxHashSet::default();
-    let mut ordered: Vec<_> = diagnostics.iter().filter(|diagnostic| seen.insert(*diagnostic)).collect();
+    let mut ordered: Vec<_> =
+        diagnostics.iter().filter(|diagnostic| seen.insert(*diagnostic)).collect();
     ordered.sort_by_cached_key(|&diagnostic| {
-        let place = diagnostic.span.map(|span| (sources.get(span.file).map(|file| file.name.clone()), span.start));
+        let place = diagnostic
+            .span
+            .map(|span| (sources.get(span.file).map(|file| file.name.clone()), span.start));
         let address = diagnostic.address.as_deref().map(|address| (address.len(), address));
         (Reverse(diagnostic.severity), place, address)
     });
@@ -40,11 +46,15 @@ pub(super) fn group<'a>(ordered: &[&'a Diagnostic], consolidate: bool) -> Vec<Gr
 }
 
 /// Puts items that share a key together, where the first of them stood.
-fn gather<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> Option<K>) -> Vec<Vec<T>> {
+fn gather<T, K: Hash + Eq>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> Option<K>,
+) -> Vec<Vec<T>> {
     let mut positions = FxHashMap::default();
     let mut groups: Vec<Vec<T>> = Vec::new();
     for item in items {
-        let position = key(&item).map_or(groups.len(), |key| *positions.entry(key).or_insert(groups.len()));
+        let position =
+            key(&item).map_or(groups.len(), |key| *positions.entry(key).or_insert(groups.len()));
         match groups.get_mut(position) {
             Some(group) => group.push(item),
             None => groups.push(vec![item]),

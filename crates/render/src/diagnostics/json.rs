@@ -1,8 +1,6 @@
 //! Diagnostics in the JSON form of `validate -json` and of event streams.
 
-use std::ops::Range;
-
-use purlin_syntax::{Diagnostic, FileId, SourceFile, Span};
+use purlin_syntax::{Block, Diagnostic, FileId, Member, Shape, SourceFile, Span};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -22,7 +20,9 @@ pub fn validation_json(diagnostics: &[Diagnostic], quotable: Quotable<'_>) -> St
         warning_count: ordered.len() - error_count,
         diagnostics: ordered.iter().map(|diagnostic| writer.convert(diagnostic)).collect(),
     };
-    serde_json::to_string_pretty(&document).expect("the document has only structs, strings and numbers") + "\n"
+    serde_json::to_string_pretty(&document)
+        .expect("the document has only structs, strings and numbers")
+        + "\n"
 }
 
 #[derive(Serialize)]
@@ -80,7 +80,7 @@ struct Statement<'a> {
 /// Converts diagnostics, parsing each file at most once to name the block around a place.
 pub(crate) struct JsonWriter<'q> {
     quotable: Quotable<'q>,
-    blocks: FxHashMap<FileId, Vec<(Range<u32>, String)>>,
+    blocks: FxHashMap<FileId, Vec<(u32, String)>>,
 }
 
 impl<'q> JsonWriter<'q> {
@@ -89,7 +89,8 @@ impl<'q> JsonWriter<'q> {
     }
 
     pub(crate) fn convert<'a>(&mut self, diagnostic: &'a Diagnostic) -> JsonDiagnostic<'a> {
-        let place = diagnostic.span.and_then(|span| Some((self.quotable.sources.get(span.file)?, span)));
+        let place =
+            diagnostic.span.and_then(|span| Some((self.quotable.sources.get(span.file)?, span)));
         JsonDiagnostic {
             severity: if diagnostic.is_error() { "error" } else { "warning" },
             summary: &diagnostic.summary,
@@ -103,26 +104,36 @@ impl<'q> JsonWriter<'q> {
     /// The format has no fields for related places or a hint, so they follow the detail.
     fn detail(&self, diagnostic: &Diagnostic) -> String {
         let mut detail = diagnostic.detail.clone();
-        let related = diagnostic.related.iter().map(|(span, label)| {
-            format!("{}: {label}", self.quotable.sources.place(*span))
-        });
+        let related = diagnostic
+            .related
+            .iter()
+            .map(|(span, label)| format!("{}: {label}", self.quotable.sources.place(*span)));
         for paragraph in related.chain(diagnostic.hint.clone()) {
             put!(detail, "{}{paragraph}", if detail.is_empty() { "" } else { "\n\n" });
         }
         detail
     }
 
-    fn snippet<'a>(&mut self, diagnostic: &'a Diagnostic, file: &SourceFile, span: Span) -> Option<Snippet<'a>> {
+    fn snippet<'a>(
+        &mut self,
+        diagnostic: &'a Diagnostic,
+        file: &SourceFile,
+        span: Span,
+    ) -> Option<Snippet<'a>> {
         let quote = Quote::new(file, span, self.quotable.withheld)?;
         let blocks = self.blocks.entry(file.id).or_insert_with(|| top_level_blocks(file));
-        let around = blocks.get(blocks.partition_point(|(bytes, _)| bytes.end <= span.start));
+        let around = blocks[..blocks.partition_point(|(start, _)| *start < span.start)].last();
         Some(Snippet {
-            context: around.filter(|(bytes, _)| bytes.start < span.start).map(|(_, header)| header.clone()),
+            context: around.map(|(_, header)| header.clone()),
             code: quote.code.to_owned(),
             start_line: quote.first_line,
             highlight_start_offset: quote.highlight.start,
             highlight_end_offset: quote.highlight.end,
-            values: diagnostic.values.iter().map(|(traversal, statement)| Statement { traversal, statement }).collect(),
+            values: diagnostic
+                .values
+                .iter()
+                .map(|(traversal, statement)| Statement { traversal, statement })
+                .collect(),
         })
     }
 }
@@ -134,20 +145,39 @@ fn range(file: &SourceFile, span: Span) -> JsonRange {
         JsonPosition { line: position.line, column: position.column, byte }
     });
     if end.byte <= start.byte {
-        end = JsonPosition { column: start.column + 1, byte: start.byte.saturating_add(1), ..start };
+        end =
+            JsonPosition { column: start.column + 1, byte: start.byte.saturating_add(1), ..start };
     }
     JsonRange { filename: file.name.clone(), start, end }
 }
 
-/// The bytes and the header of each block. A JSON file has none without a schema.
-fn top_level_blocks(file: &SourceFile) -> Vec<(Range<u32>, String)> {
+/// Where each block starts, and its header. A JSON file has none without a schema.
+fn top_level_blocks(file: &SourceFile) -> Vec<(u32, String)> {
     if file.name.ends_with(".json") {
         return Vec::new();
     }
     let (body, _) = purlin_syntax::parse_file(file);
-    let describe = |block: &purlin_syntax::Block| {
-        let labels: String = block.labels.iter().map(|label| format!(" {}", quoted(&label.name))).collect();
-        (block.header.start..block.body.span().end, format!("{}{labels}", block.kind.name))
+    let blocks = (0..=2).flat_map(|labels| body.partial_content(&AnyBlock { labels }).0.blocks);
+    let describe = |block: Block| {
+        let labels: String =
+            block.labels.iter().map(|label| format!(" {}", quoted(&label.name))).collect();
+        (block.header.start, format!("{}{labels}", block.kind.name))
     };
-    body.native_blocks().map(describe).collect()
+    let mut headers: Vec<_> = blocks.map(describe).collect();
+    headers.sort_unstable();
+    headers
+}
+
+struct AnyBlock {
+    labels: usize,
+}
+
+impl Shape for AnyBlock {
+    fn member(&self, _: &str) -> Option<Member> {
+        Some(Member::Block { labels: self.labels })
+    }
+
+    fn names(&self) -> Vec<&str> {
+        Vec::new()
+    }
 }

@@ -53,7 +53,8 @@ pub fn diagnostics(
     style: Style,
 ) -> DiagnosticText {
     let ordered = in_order(diagnostics, quotable.sources);
-    let (warnings, errors) = ordered.split_at(ordered.partition_point(|d| d.severity == Severity::Warning));
+    let (warnings, errors) =
+        ordered.split_at(ordered.partition_point(|d| d.severity == Severity::Warning));
     let is_compact = options.compact_warnings && errors.is_empty() && !warnings.is_empty();
     let warnings = group::group(warnings, options.consolidate_warnings);
     let errors = group::group(errors, options.consolidate_errors);

@@ -24,7 +24,9 @@ impl<'a> Quote<'a> {
         let from = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let last = if text[start..end].ends_with('\n') { end - 1 } else { end };
         let to = text[last..].find('\n').map_or(text.len(), |at| last + at);
-        let touches = |secret: &Span| secret.file == span.file && secret.start as usize <= to && from < secret.end as usize;
+        let touches = |secret: &Span| {
+            secret.file == span.file && secret.start as usize <= to && from < secret.end as usize
+        };
         if withheld.iter().any(touches) {
             return None;
         }
@@ -38,7 +40,8 @@ impl<'a> Quote<'a> {
         let mut offset = 0;
         (self.first_line..).zip(self.code.split('\n')).map(move |(number, raw)| {
             let line = raw.trim_end_matches('\r');
-            let indent = if number > self.first_line { line.len() - line.trim_start().len() } else { 0 };
+            let indent =
+                if number > self.first_line { line.len() - line.trim_start().len() } else { 0 };
             let start = self.highlight.start.saturating_sub(offset).clamp(indent, line.len());
             let end = self.highlight.end.saturating_sub(offset).clamp(start, line.len());
             offset += raw.len() + 1;

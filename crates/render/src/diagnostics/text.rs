@@ -59,13 +59,18 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn diagnostic(&mut self, diagnostic: &Diagnostic) {
-        let (label, ink) = if diagnostic.is_error() { ("Error:", Ink::BoldRed) } else { ("Warning:", Ink::BoldYellow) };
+        let (label, ink) = if diagnostic.is_error() {
+            ("Error:", Ink::BoldRed)
+        } else {
+            ("Warning:", Ink::BoldYellow)
+        };
         let summary = self.style.painted(Ink::Bold, &printable(diagnostic.summary.trim_end()));
         put!(self.out, "\n{} {summary}\n", self.style.painted(ink, label));
 
         let sources = self.quotable.sources;
         let spans = diagnostic.span.iter().chain(diagnostic.related.iter().map(|(span, _)| span));
-        let last_line = spans.filter_map(|span| Some(sources.get(span.file)?.position(span.end).line)).max();
+        let last_line =
+            spans.filter_map(|span| Some(sources.get(span.file)?.position(span.end).line)).max();
         let gutter = last_line.unwrap_or(0).max(10).ilog10() as usize + 2;
         if let Some(place) = whereabouts(diagnostic, sources) {
             self.place(&place, gutter);
@@ -73,7 +78,12 @@ impl Page<'_> {
         diagnostic.span.inspect(|&span| self.quote(span, gutter, ink));
         for (reference, statement) in &diagnostic.values {
             self.margin("", '=', gutter);
-            put!(self.out, "{} {}\n", self.style.painted(Ink::Bold, &one_line(reference)), one_line(statement));
+            put!(
+                self.out,
+                "{} {}\n",
+                self.style.painted(Ink::Bold, &one_line(reference)),
+                one_line(statement)
+            );
         }
         for (span, label) in &diagnostic.related {
             self.place(&one_line(&format!("{}: {label}", sources.place(*span))), gutter);
@@ -82,7 +92,11 @@ impl Page<'_> {
         self.paragraph(&diagnostic.detail);
         if let Some(hint) = &diagnostic.hint {
             let hint = self.style.wrapped(&printable(&format!("Hint: {hint}")));
-            put!(self.out, "\n{}", hint.replacen("Hint:", &self.style.painted(Ink::Cyan, "Hint:"), 1));
+            put!(
+                self.out,
+                "\n{}",
+                hint.replacen("Hint:", &self.style.painted(Ink::Cyan, "Hint:"), 1)
+            );
         }
     }
 
@@ -96,8 +110,9 @@ impl Page<'_> {
         let is_one_line = !quote.code.contains('\n');
         let mut lines = quote.lines();
         for (number, parts) in lines.by_ref().take(MAX_QUOTED_LINES) {
-            let [before, marked, after] =
-                parts.map(|part| shortened(&one_line(part).replace('\t', "    "), MAX_QUOTED_COLUMNS).into_owned());
+            let [before, marked, after] = parts.map(|part| {
+                shortened(&one_line(part).replace('\t', "    "), MAX_QUOTED_COLUMNS).into_owned()
+            });
             self.margin(&number.to_string(), '|', gutter);
             put!(self.out, "{before}{}{after}\n", self.style.painted(Ink::Bold, &marked));
             if is_one_line {
@@ -113,7 +128,8 @@ impl Page<'_> {
     }
 
     fn margin(&mut self, number: &str, bar: char, gutter: usize) {
-        self.style.paint_with(&mut self.out, Ink::Faint, |out| put!(out, "{number:>gutter$} {bar}"));
+        self.style
+            .paint_with(&mut self.out, Ink::Faint, |out| put!(out, "{number:>gutter$} {bar}"));
         self.out.push(' ');
     }
 
@@ -128,12 +144,17 @@ impl Page<'_> {
         if more == 0 {
             return;
         }
-        let mut addresses: Vec<_> = problem.iter().filter_map(|instance| instance.address.as_deref()).collect();
+        let mut addresses: Vec<_> =
+            problem.iter().filter_map(|instance| instance.address.as_deref()).collect();
         addresses.dedup();
         addresses.retain(|&address| Some(address) != problem[0].address.as_deref());
         let list = match &addresses[..addresses.len().min(MAX_LISTED_INSTANCES)] {
             [] => ".".to_owned(),
-            listed => format!(": {}{}", listed.join(", "), if listed.len() < more { ", ..." } else { "." }),
+            listed => format!(
+                ": {}{}",
+                listed.join(", "),
+                if listed.len() < more { ", ..." } else { "." }
+            ),
         };
         self.paragraph(&format!("The same problem occurs {more} more time{}{list}", plural(more)));
     }

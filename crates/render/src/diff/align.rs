@@ -17,9 +17,17 @@ pub(super) struct Stretch {
 }
 
 /// Covers both sequences with stretches, in order.
-pub(super) fn align<K: Hash + Eq>(before: &[K], after: &[K]) -> impl Iterator<Item = Stretch> + use<K> {
+pub(super) fn align<K: Hash + Eq>(
+    before: &[K],
+    after: &[K],
+) -> impl Iterator<Item = Stretch> + use<K> {
     let head = before.iter().zip(after).take_while(|(a, b)| a == b).count();
-    let tail = before[head..].iter().rev().zip(after[head..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let tail = before[head..]
+        .iter()
+        .rev()
+        .zip(after[head..].iter().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
     let ends = (before.len(), after.len());
     let middle = common_subsequence(&before[head..ends.0 - tail], &after[head..ends.1 - tail]);
     let common = (0..head)
@@ -59,14 +67,19 @@ fn common_subsequence<K: Hash + Eq>(before: &[K], after: &[K]) -> Vec<(usize, us
         let Some((positions, seen)) = copies.get_mut(item) else { continue };
         let nth = (*seen).min(positions.len());
         *seen += 1;
-        for &new in positions[nth.saturating_sub(reach)..(nth + reach).min(positions.len())].iter().rev() {
+        for &new in
+            positions[nth.saturating_sub(reach)..(nth + reach).min(positions.len())].iter().rev()
+        {
             let length = runs.partition_point(|&link| links[link].positions.1 < new);
             match runs.get_mut(length) {
                 Some(run) if links[*run].positions.1 == new => continue,
                 Some(run) => *run = links.len(),
                 None => runs.push(links.len()),
             }
-            links.push(Link { positions: (old, new), previous: length.checked_sub(1).map(|shorter| runs[shorter]) });
+            links.push(Link {
+                positions: (old, new),
+                previous: length.checked_sub(1).map(|shorter| runs[shorter]),
+            });
         }
     }
     let chain = std::iter::successors(runs.last().copied(), |&link| links[link].previous);
@@ -93,7 +106,9 @@ mod tests {
         for Stretch { removed, added, common } in align(before, after) {
             olds.extend(removed.chain(common.map(|(old, _)| old)));
             news.extend(added.chain(common.map(|(_, new)| new)));
-            count += usize::from(common.inspect(|&(old, new)| assert_eq!(before[old], after[new])).is_some());
+            count += usize::from(
+                common.inspect(|&(old, new)| assert_eq!(before[old], after[new])).is_some(),
+            );
         }
         assert!(olds.into_iter().eq(0..before.len()) && news.into_iter().eq(0..after.len()));
         count
@@ -101,8 +116,12 @@ mod tests {
 
     #[test]
     fn finds_a_longest_subsequence_of_all_short_sequences() {
-        let spell = |length: u32, code: u32| (0..length).map(|place| code / 3u32.pow(place) % 3).collect::<Vec<_>>();
-        let all: Vec<_> = (0..=4).flat_map(|length| (0..3u32.pow(length)).map(move |c| spell(length, c))).collect();
+        let spell = |length: u32, code: u32| {
+            (0..length).map(|place| code / 3u32.pow(place) % 3).collect::<Vec<_>>()
+        };
+        let all: Vec<_> = (0..=4)
+            .flat_map(|length| (0..3u32.pow(length)).map(move |c| spell(length, c)))
+            .collect();
         for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
             assert_eq!(in_common(a, b), longest(a, b), "{a:?} {b:?}");
         }
@@ -110,7 +129,9 @@ mod tests {
 
     #[test]
     fn keeps_a_long_repetitive_middle() {
-        let around = |end: u32| [end].into_iter().chain((0..50_000).map(|n| n % 2)).chain([end]).collect::<Vec<_>>();
+        let around = |end: u32| {
+            [end].into_iter().chain((0..50_000).map(|n| n % 2)).chain([end]).collect::<Vec<_>>()
+        };
         assert_eq!(in_common(&around(7), &around(8)), 50_000);
     }
 }

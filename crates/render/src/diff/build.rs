@@ -41,19 +41,28 @@ impl Builder {
             Kind::String(text) => string(Cow::Borrowed(text), 0),
             Kind::List(items) | Kind::Set(items) | Kind::Tuple(items) => {
                 let node = |(index, item)| match ty {
-                    Type::Tuple(types) => self.typed(item, types.get::<usize>(index).unwrap_or(element)),
+                    Type::Tuple(types) => {
+                        self.typed(item, types.get::<usize>(index).unwrap_or(element))
+                    }
                     _ => self.typed(item, element),
                 };
-                let sequence = if matches!(ty, Type::Set(_)) { Sequence::Set } else { Sequence::List };
+                let sequence =
+                    if matches!(ty, Type::Set(_)) { Sequence::Set } else { Sequence::List };
                 Form::Items(sequence, items.iter().enumerate().map(node).collect())
             }
             Kind::Map(fields) | Kind::Object(fields) => {
                 let object = ty.as_object();
                 let shown = fields.iter().filter(|(_, value)| object.is_none() || !value.is_null());
                 let fields = shown.map(|(key, value)| {
-                    (Cow::Borrowed(&**key), self.typed(value, object.and_then(|o| o.get(key)).unwrap_or(element)))
+                    (
+                        Cow::Borrowed(&**key),
+                        self.typed(value, object.and_then(|o| o.get(key)).unwrap_or(element)),
+                    )
                 });
-                Form::Fields(if matches!(ty, Type::Map(_)) { Record::Map } else { Record::Object }, fields.collect())
+                Form::Fields(
+                    if matches!(ty, Type::Map(_)) { Record::Map } else { Record::Object },
+                    fields.collect(),
+                )
             }
         };
         self.node(form, value)
@@ -79,7 +88,12 @@ impl Builder {
         Node { has_empty_group, ..self.node(Form::Fields(record, fields), value) }
     }
 
-    fn attribute<'a>(self, value: &'a Value, attribute: &'a Attribute, within: Record) -> Option<Node<'a>> {
+    fn attribute<'a>(
+        self,
+        value: &'a Value,
+        attribute: &'a Attribute,
+        within: Record,
+    ) -> Option<Node<'a>> {
         if attribute.write_only {
             return Some(Node::new(Form::WriteOnly));
         }
@@ -108,8 +122,12 @@ impl Builder {
     fn nested<'a>(self, value: &'a Value, nested: &'a NestedBlock, record: Record) -> Node<'a> {
         let one = |value| self.structure(value, &nested.block, record);
         let form = match (nested.nesting, value.elements(), value.fields()) {
-            (Nesting::List, Some(items), _) => Form::Items(Sequence::NestedList, items.iter().map(one).collect()),
-            (Nesting::Set, Some(items), _) => Form::Items(Sequence::NestedSet, items.iter().map(one).collect()),
+            (Nesting::List, Some(items), _) => {
+                Form::Items(Sequence::NestedList, items.iter().map(one).collect())
+            }
+            (Nesting::Set, Some(items), _) => {
+                Form::Items(Sequence::NestedSet, items.iter().map(one).collect())
+            }
             (Nesting::Map, _, Some(fields)) => {
                 let fields = fields.iter().map(|(key, value)| (Cow::Borrowed(&**key), one(value)));
                 Form::Fields(Record::NestedMap, fields.collect())
@@ -120,7 +138,11 @@ impl Builder {
     }
 
     fn node<'a>(self, form: Form<'a>, value: &Value) -> Node<'a> {
-        let secret = if self.show_sensitive { Marks::EPHEMERAL } else { Marks::SENSITIVE | Marks::EPHEMERAL };
+        let secret = if self.show_sensitive {
+            Marks::EPHEMERAL
+        } else {
+            Marks::SENSITIVE | Marks::EPHEMERAL
+        };
         Node { sensitive: value.marks().intersects(secret), ..Node::new(form) }
     }
 }

@@ -59,7 +59,10 @@ fn hide_counterparts(before: &mut Node<'_>, after: &mut Node<'_>) {
             }
         }
         Form::Items(Sequence::NestedList, items) => {
-            items.iter_mut().zip(after.children_mut()).for_each(|(before, after)| hide_counterparts(before, after));
+            items
+                .iter_mut()
+                .zip(after.children_mut())
+                .for_each(|(before, after)| hide_counterparts(before, after));
         }
         _ => {}
     }
@@ -71,7 +74,9 @@ fn collect(node: &Node<'_>, within_secret: bool, secrets: &mut FxHashSet<String>
         Form::Text(text) | Form::Json(text, _) if is_secret && !text.trim().is_empty() => {
             secrets.insert(text.trim().to_owned());
         }
-        Form::Literal(text) if is_secret && text.bytes().filter(u8::is_ascii_digit).count() >= MIN_DIGITS => {
+        Form::Literal(text)
+            if is_secret && text.bytes().filter(u8::is_ascii_digit).count() >= MIN_DIGITS =>
+        {
             secrets.insert(text.to_string());
         }
         _ => node.children().for_each(|child| collect(child, is_secret, secrets)),
@@ -82,9 +87,13 @@ fn collect(node: &Node<'_>, within_secret: bool, secrets: &mut FxHashSet<String>
 /// little text to search for: small numbers, bools and keys.
 fn hide_mirrors(object: &mut Node<'_>, schema: &Block) {
     let Form::Fields(_, fields) = &mut object.form else { return };
-    let attributes: Vec<_> = fields.iter().map(|(name, _)| schema.attributes().get(&**name)).collect();
-    let sources: Vec<_> = (0..fields.len()).filter(|&index| holds_hidden(&fields[index].1)).collect();
-    for (source, target) in sources.into_iter().flat_map(|source| (0..attributes.len()).map(move |t| (source, t))) {
+    let attributes: Vec<_> =
+        fields.iter().map(|(name, _)| schema.attributes().get(&**name)).collect();
+    let sources: Vec<_> =
+        (0..fields.len()).filter(|&index| holds_hidden(&fields[index].1)).collect();
+    for (source, target) in
+        sources.into_iter().flat_map(|source| (0..attributes.len()).map(move |t| (source, t)))
+    {
         if let (Some(original), Some(copy)) = (attributes[source], attributes[target])
             && copy.computed
             && copy.ty == original.ty
@@ -99,7 +108,10 @@ fn hide_mirrors(object: &mut Node<'_>, schema: &Block) {
 
 fn hide_alike(source: &Node<'_>, target: &mut Node<'_>) {
     target.echo |= source.is_hidden();
-    source.children().zip(target.children_mut()).for_each(|(source, target)| hide_alike(source, target));
+    source
+        .children()
+        .zip(target.children_mut())
+        .for_each(|(source, target)| hide_alike(source, target));
 }
 
 fn hide_matches(node: &mut Node<'_>, needles: &Needles) {

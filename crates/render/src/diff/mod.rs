@@ -18,8 +18,8 @@ use purlin_value::{Path, PathStep, Type, Value};
 use build::Builder;
 use echo::Needles;
 use node::Node;
-use pair::Pair;
 pub(crate) use pair::Edit;
+use pair::Pair;
 pub(crate) use print::{Layout, attribute_name};
 
 use crate::Style;
@@ -45,7 +45,12 @@ pub(crate) struct Diff<'a> {
 
 impl<'a> Diff<'a> {
     /// Two versions of a resource's object. Without a schema, nested blocks show as attributes.
-    pub(crate) fn of_object(before: &'a Value, after: &'a Value, schema: Option<&'a Block>, secrets: Secrets) -> Self {
+    pub(crate) fn of_object(
+        before: &'a Value,
+        after: &'a Value,
+        schema: Option<&'a Block>,
+        secrets: Secrets,
+    ) -> Self {
         let builder = Builder::new(secrets);
         let mut diff = Self::new(before, after, |value| builder.resource(value, schema));
         if secrets == Secrets::Hide {
@@ -55,7 +60,12 @@ impl<'a> Diff<'a> {
     }
 
     /// Two versions of a value, shown as the type `ty` asks.
-    pub(crate) fn of_value(before: &'a Value, after: &'a Value, ty: &Type, secrets: Secrets) -> Self {
+    pub(crate) fn of_value(
+        before: &'a Value,
+        after: &'a Value,
+        ty: &Type,
+        secrets: Secrets,
+    ) -> Self {
         Self::new(before, after, |value| Builder::new(secrets).typed(value, ty))
     }
 

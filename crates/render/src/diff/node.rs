@@ -65,7 +65,9 @@ impl<'a> Node<'a> {
             Form::Null | Form::Unknown | Form::WriteOnly => {}
             Form::Literal(text) | Form::Text(text) | Form::Json(text, _) => text.hash(&mut hasher),
             Form::Items(_, items) => items.iter().for_each(|item| item.digest.hash(&mut hasher)),
-            Form::Fields(_, fields) => fields.iter().for_each(|(key, node)| (key, node.digest).hash(&mut hasher)),
+            Form::Fields(_, fields) => {
+                fields.iter().for_each(|(key, node)| (key, node.digest).hash(&mut hasher))
+            }
         }
         Self {
             form,
@@ -85,7 +87,9 @@ impl<'a> Node<'a> {
 
     /// Whether applying would leave the two alike, sensitivity included.
     pub(super) fn is_same(&self, other: &Node<'_>) -> bool {
-        self.matches(other, |a, b| a.sensitive == b.sensitive && !a.changes_unseen && !b.changes_unseen)
+        self.matches(other, |a, b| {
+            a.sensitive == b.sensitive && !a.changes_unseen && !b.changes_unseen
+        })
     }
 
     pub(super) fn has_same_content(&self, other: &Node<'_>) -> bool {
@@ -104,7 +108,8 @@ impl<'a> Node<'a> {
                 a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.matches(b, flags_agree))
             }
             (Form::Fields(_, a), Form::Fields(_, b)) => {
-                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && a.1.matches(&b.1, flags_agree))
+                a.len() == b.len()
+                    && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && a.1.matches(&b.1, flags_agree))
             }
             _ => false,
         }

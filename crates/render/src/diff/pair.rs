@@ -46,7 +46,11 @@ impl<'a> Pair<'a> {
         let edit = match (before, after) {
             (None, Some(_)) => Edit::Add,
             (Some(_), None) => Edit::Remove,
-            (Some(before), Some(after)) if !std::ptr::eq(before, after) && !before.is_same(after) => Edit::Update,
+            (Some(before), Some(after))
+                if !std::ptr::eq(before, after) && !before.is_same(after) =>
+            {
+                Edit::Update
+            }
             _ => Edit::Keep,
         };
         Self { before, after, edit }
@@ -73,15 +77,21 @@ impl<'a> Pair<'a> {
 
     pub(super) fn fields(self) -> impl Iterator<Item = (&'a str, Pair<'a>)> {
         let fields = |side: Option<&'a Node<'a>>| side.map_or(&[][..], Node::fields);
-        by_key(fields(self.before), fields(self.after)).map(|(key, before, after)| (&**key, Self::new(before, after)))
+        by_key(fields(self.before), fields(self.after))
+            .map(|(key, before, after)| (&**key, Self::new(before, after)))
     }
 
     pub(super) fn items(self, sequence: Sequence) -> Vec<Pair<'a>> {
-        let [before, after] = [self.before, self.after].map(|side| side.map_or(&[][..], Node::items));
+        let [before, after] =
+            [self.before, self.after].map(|side| side.map_or(&[][..], Node::items));
         match sequence {
             Sequence::List if self.edit == Edit::Update => by_order(before, after),
-            Sequence::Set | Sequence::NestedSet if self.edit == Edit::Update => by_content(before, after),
-            _ => by_position(before, after).map(|(before, after)| Self::new(before, after)).collect(),
+            Sequence::Set | Sequence::NestedSet if self.edit == Edit::Update => {
+                by_content(before, after)
+            }
+            _ => {
+                by_position(before, after).map(|(before, after)| Self::new(before, after)).collect()
+            }
         }
     }
 }
@@ -137,7 +147,9 @@ fn lines_of<'a>(node: &'a Node<'_>) -> FxHashSet<&'a str> {
 fn resembles(old: &Node<'_>, new: &Node<'_>, new_lines: &FxHashSet<&str>) -> bool {
     match (&old.form, &new.form) {
         (Form::Fields(..), Form::Fields(..)) => true,
-        (Form::Text(text) | Form::Json(text, _), _) => text.split('\n').any(|line| new_lines.contains(line)),
+        (Form::Text(text) | Form::Json(text, _), _) => {
+            text.split('\n').any(|line| new_lines.contains(line))
+        }
         _ => false,
     }
 }

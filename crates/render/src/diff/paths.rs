@@ -26,8 +26,10 @@ pub(super) fn flag_replacement<'a>(
     let mut changes_unseen = is_write_only == Some(true);
     for node in before.into_iter().chain(after) {
         // An attribute that neither version of a block shows is not the block's doing.
-        let misses_attribute = !path.is_empty() && matches!(node.form, Form::Fields(Record::Block, _));
-        node.forces_replacement |= (is_write_only.is_none() && !misses_attribute) || node.is_hidden();
+        let misses_attribute =
+            !path.is_empty() && matches!(node.form, Form::Fields(Record::Block, _));
+        node.forces_replacement |=
+            (is_write_only.is_none() && !misses_attribute) || node.is_hidden();
         changes_unseen |= matches!(node.form, Form::WriteOnly);
         node.changes_unseen |= changes_unseen;
     }
@@ -37,7 +39,9 @@ pub(super) fn flag_replacement<'a>(
 fn child<'n, 'a>(node: &'n mut Node<'a>, step: &PathStep) -> Option<&'n mut Node<'a>> {
     let key = key_of(step)?;
     match node.form {
-        Form::Items(Sequence::List | Sequence::NestedList, ref mut items) => items.get_mut(key.parse::<usize>().ok()?),
+        Form::Items(Sequence::List | Sequence::NestedList, ref mut items) => {
+            items.get_mut(key.parse::<usize>().ok()?)
+        }
         _ => node.field_mut(&key),
     }
 }
@@ -46,7 +50,9 @@ fn child<'n, 'a>(node: &'n mut Node<'a>, step: &PathStep) -> Option<&'n mut Node
 fn key_of(step: &PathStep) -> Option<Cow<'_, str>> {
     match step {
         PathStep::Attr(name) => Some(Cow::Borrowed(name)),
-        PathStep::Index(key) => key.as_str().map(Cow::Borrowed).or_else(|| Some(key.as_i64()?.to_string().into())),
+        PathStep::Index(key) => {
+            key.as_str().map(Cow::Borrowed).or_else(|| Some(key.as_i64()?.to_string().into()))
+        }
     }
 }
 
@@ -65,21 +71,30 @@ pub(super) fn restrict<'a>(
         let Some(key) = path.first().and_then(key_of) else { return after.cloned() };
         below.entry(key).or_default().push(&path[1..]);
     }
-    let inner = |key: &str, before, after| restrict(before, after, below.get(key).map_or(&[], Vec::as_slice));
+    let inner = |key: &str, before, after| {
+        restrict(before, after, below.get(key).map_or(&[], Vec::as_slice))
+    };
     let form = match &old.form {
         _ if !Pair::new(before, after).has_one_shape() => return after.cloned(),
         Form::Fields(record, fields) => {
             let pairs = by_key(fields, after.map_or(&[], Node::fields));
-            let fields = pairs.filter_map(|(key, before, after)| Some((key.clone(), inner(key, before, after)?)));
+            let fields = pairs
+                .filter_map(|(key, before, after)| Some((key.clone(), inner(key, before, after)?)));
             Form::Fields(*record, fields.collect())
         }
         Form::Items(Sequence::NestedList, items) => {
             let pairs = by_position(items, after.map_or(&[], Node::items)).enumerate();
-            let items = pairs.filter_map(|(index, (before, after))| inner(&index.to_string(), before, after));
+            let items = pairs
+                .filter_map(|(index, (before, after))| inner(&index.to_string(), before, after));
             Form::Items(Sequence::NestedList, items.collect())
         }
         _ => return after.cloned(),
     };
     let echo = old.echo || after.is_some_and(Node::is_hidden);
-    Some(Node { sensitive: old.sensitive, echo, is_block_group: old.is_block_group, ..Node::new(form) })
+    Some(Node {
+        sensitive: old.sensitive,
+        echo,
+        is_block_group: old.is_block_group,
+        ..Node::new(form)
+    })
 }

@@ -21,7 +21,12 @@ pub(crate) enum Layout {
 }
 
 pub(super) fn write(out: &mut String, pair: Pair<'_>, layout: Layout, style: Style) {
-    let place = Place { depth: 0, unfold: layout != Layout::Changes, to_null: true, forces_replacement: false };
+    let place = Place {
+        depth: 0,
+        unfold: layout != Layout::Changes,
+        to_null: true,
+        forces_replacement: false,
+    };
     Printer { out, style, symbols: layout != Layout::Plain }.value(pair, place);
 }
 
@@ -70,10 +75,14 @@ impl Printer<'_> {
             return self.hidden(pair, place);
         }
         match pair.form() {
-            _ if is_update && pair.before.zip(pair.after).is_some_and(|(a, b)| a.echo && b.echo) => {
+            _ if is_update
+                && pair.before.zip(pair.after).is_some_and(|(a, b)| a.echo && b.echo) =>
+            {
                 self.hidden(pair, place);
             }
-            _ if !pair.has_one_shape() || pair.any(|node| node.echo) => self.transition(pair, place),
+            _ if !pair.has_one_shape() || pair.any(|node| node.echo) => {
+                self.transition(pair, place)
+            }
             Form::Null => {
                 self.style.paint(self.out, Ink::Faint, "null");
                 self.replacement_remark(place);
@@ -124,7 +133,8 @@ impl Printer<'_> {
         let mut folded = 0;
         for (index, &item) in items.iter().enumerate() {
             let neighbours = &items[index.saturating_sub(1)..items.len().min(index + 2)];
-            let is_context = sequence == Sequence::List && neighbours.iter().any(|near| near.edit != Edit::Keep);
+            let is_context =
+                sequence == Sequence::List && neighbours.iter().any(|near| near.edit != Edit::Keep);
             if place.folds(item) && !is_context {
                 folded += 1;
                 continue;
@@ -148,7 +158,8 @@ impl Printer<'_> {
             return self.word("{}", pair, place);
         }
         self.open('{', if record == Record::NestedMap { place.quiet() } else { place });
-        let to_null = record == Record::NestedObject || (record == Record::Map && pair.edit != Edit::Remove);
+        let to_null =
+            record == Record::NestedObject || (record == Record::Map && pair.edit != Edit::Remove);
         self.assignments(record, &fields, Place { to_null, ..place });
         self.close("}", pair, place);
     }
@@ -158,7 +169,12 @@ impl Printer<'_> {
         let is_map = matches!(record, Record::Map | Record::NestedMap);
         let label = |key| if is_map { Cow::Owned(quoted(key)) } else { attribute_name(key) };
         let labels: Vec<_> = fields.iter().map(|(key, _)| label(key)).collect();
-        let width = labels.iter().filter(|_| record != Record::NestedMap).map(|label| label.len()).max().unwrap_or(0);
+        let width = labels
+            .iter()
+            .filter(|_| record != Record::NestedMap)
+            .map(|label| label.len())
+            .max()
+            .unwrap_or(0);
         let is_changing = fields.iter().any(|(_, field)| field.edit != Edit::Keep);
         let mut folded = 0;
         for (&(key, mut field), label) in fields.iter().zip(labels) {
@@ -180,7 +196,8 @@ impl Printer<'_> {
             self.spaces(width.saturating_sub(label.chars().count()));
             self.out.push_str(" = ");
             self.value(field, inner);
-            let is_object = matches!(field.form(), Form::Fields(Record::Object | Record::NestedObject, _));
+            let is_object =
+                matches!(field.form(), Form::Fields(Record::Object | Record::NestedObject, _));
             let has_comma = is_map && is_object && !field.any(|node| node.is_hidden());
             self.out.push_str(if has_comma { ",\n" } else { "\n" });
         }
@@ -198,7 +215,8 @@ impl Printer<'_> {
         self.assignments(Record::Block, &attributes, place);
         let mut folded = 0;
         for (name, group) in groups {
-            let group_place = Place { forces_replacement: group.any(|node| node.forces_replacement), ..place };
+            let group_place =
+                Place { forces_replacement: group.any(|node| node.forces_replacement), ..place };
             let mut blocks = blocks_of(group);
             folded += blocks.extract_if(.., |(_, block)| place.folds(*block)).count();
             if !blocks.is_empty() && !attributes.is_empty() {
@@ -227,9 +245,12 @@ impl Printer<'_> {
 
     /// Writes any note on sensitivity, and then the margin.
     fn begin_line(&mut self, pair: Pair<'_>, place: Place) {
-        if let Some((before, after)) = pair.before.zip(pair.after).filter(|(a, b)| a.sensitive != b.sensitive) {
+        if let Some((before, after)) =
+            pair.before.zip(pair.after).filter(|(a, b)| a.sensitive != b.sensitive)
+        {
             let fate = if after.sensitive { "will be" } else { "will no longer be" };
-            let content = if before.has_same_content(after) { " The value is unchanged." } else { "" };
+            let content =
+                if before.has_same_content(after) { " The value is unchanged." } else { "" };
             self.spaces(4 * place.depth + 2);
             self.out.push_str("# ");
             self.style.paint(self.out, Ink::Yellow, "Warning");
@@ -295,7 +316,9 @@ impl Printer<'_> {
 fn blocks_of(group: Pair<'_>) -> Vec<(Option<&str>, Pair<'_>)> {
     match group.form() {
         _ if !group.has_one_shape() => group.split().into_iter().flat_map(blocks_of).collect(),
-        Form::Items(sequence, _) => group.items(*sequence).into_iter().map(|block| (None, block)).collect(),
+        Form::Items(sequence, _) => {
+            group.items(*sequence).into_iter().map(|block| (None, block)).collect()
+        }
         Form::Fields(Record::NestedMap, _) if !group.any(|node| node.echo) => {
             group.fields().map(|(label, block)| (Some(label), block)).collect()
         }

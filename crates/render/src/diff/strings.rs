@@ -45,11 +45,17 @@ impl Printer<'_> {
     }
 
     pub(super) fn json(&mut self, pair: Pair<'_>, place: Place) {
-        let documents = Pair::new(pair.before.and_then(document_of), pair.after.and_then(document_of));
+        let documents =
+            Pair::new(pair.before.and_then(document_of), pair.after.and_then(document_of));
         let only_whitespace = pair.edit == Edit::Update && documents.edit == Edit::Keep;
         let remark = if only_whitespace { whitespace_remark(place) } else { "" };
-        let outer = Place { forces_replacement: place.forces_replacement && !only_whitespace, ..place };
-        let inner = Place { depth: place.depth + 1, unfold: place.unfold || only_whitespace, ..place.quiet() };
+        let outer =
+            Place { forces_replacement: place.forces_replacement && !only_whitespace, ..place };
+        let inner = Place {
+            depth: place.depth + 1,
+            unfold: place.unfold || only_whitespace,
+            ..place.quiet()
+        };
         self.out.push_str("jsonencode(");
         if !documents.any(|document| document.children().next().is_some()) {
             self.value(documents, inner);
@@ -58,7 +64,10 @@ impl Printer<'_> {
         }
         self.out.push_str(remark);
         self.out.push('\n');
-        self.margin(inner.depth, if documents.edit == Edit::Update { Edit::Update } else { Edit::Keep });
+        self.margin(
+            inner.depth,
+            if documents.edit == Edit::Update { Edit::Update } else { Edit::Keep },
+        );
         self.value(documents, inner);
         self.replacement_remark(outer);
         self.out.push('\n');
@@ -67,7 +76,11 @@ impl Printer<'_> {
 }
 
 fn whitespace_remark(place: Place) -> &'static str {
-    if place.forces_replacement { " # whitespace changes force replacement" } else { " # whitespace changes" }
+    if place.forces_replacement {
+        " # whitespace changes force replacement"
+    } else {
+        " # whitespace changes"
+    }
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {

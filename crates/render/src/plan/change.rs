@@ -21,7 +21,12 @@ impl View<'_> {
     }
 
     /// Writes a change that a refresh found: all of it, or what lies on the relevant paths, if anything.
-    pub(super) fn drifted(self, out: &mut String, change: &Change, relevant: Option<&[&[PathStep]]>) {
+    pub(super) fn drifted(
+        self,
+        out: &mut String,
+        change: &Change,
+        relevant: Option<&[&[PathStep]]>,
+    ) {
         let schema = self.schema(change);
         let mut diff = self.diff(change, schema.as_deref());
         if let Some(paths) = relevant {
@@ -52,7 +57,12 @@ impl View<'_> {
     }
 
     fn diff<'a>(self, change: &'a Change, schema: Option<&'a Schema>) -> Diff<'a> {
-        Diff::of_object(&change.before, &change.after, schema.map(|schema| &schema.block), self.secrets)
+        Diff::of_object(
+            &change.before,
+            &change.after,
+            schema.map(|schema| &schema.block),
+            self.secrets,
+        )
     }
 }
 

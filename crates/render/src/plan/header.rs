@@ -22,14 +22,22 @@ pub(super) fn planned(out: &mut String, change: &Change, diff: &Diff<'_>, style:
     }
     let Some(import) = &change.import else { return };
     if change.action != Action::NoOp {
-        let id = if diff.is_secret(&import.id) { "a sensitive id".to_owned() } else { quoted(&import.id) };
+        let id = if diff.is_secret(&import.id) {
+            "a sensitive id".to_owned()
+        } else {
+            quoted(&import.id)
+        };
         note(out, &format!("imported from {id}"));
     }
     if import.generated_config.is_some() {
         note(out, "config will be generated");
     }
     if matches!(change.action, Action::DeleteThenCreate | Action::CreateThenDelete) {
-        put!(out, "  # {}\n", style.painted(Ink::Yellow, "Warning: the imported object will be destroyed"));
+        put!(
+            out,
+            "  # {}\n",
+            style.painted(Ink::Yellow, "Warning: the imported object will be destroyed")
+        );
     }
 }
 
@@ -54,7 +62,9 @@ fn fate(change: &Change) -> [&'static str; 3] {
         (Action::Forget, _) => ["will be removed from the state ", "but will not be destroyed", ""],
         (_, Some(Reason::ReplaceBecauseTainted)) => ["is tainted, so it must be ", "replaced", ""],
         (_, Some(Reason::ReplaceByRequest)) => ["will be ", "replaced", ", as requested"],
-        (_, Some(Reason::ReplaceByTriggers)) => ["will be ", "replaced", " due to changes in replace_triggered_by"],
+        (_, Some(Reason::ReplaceByTriggers)) => {
+            ["will be ", "replaced", " due to changes in replace_triggered_by"]
+        }
         _ => ["must be ", "replaced", ""],
     }
 }
@@ -62,19 +72,27 @@ fn fate(change: &Change) -> [&'static str; 3] {
 fn cause(change: &Change) -> Option<String> {
     let addr = &change.addr.instance;
     Some(match change.reason? {
-        Reason::DeleteBecauseNoResourceConfig => format!("because {} is not in configuration", addr.resource),
+        Reason::DeleteBecauseNoResourceConfig => {
+            format!("because {} is not in configuration", addr.resource)
+        }
         Reason::DeleteBecauseNoModule => format!("because {} is not in configuration", addr.module),
-        Reason::DeleteBecauseNoMoveTarget => "because it was moved to an address that is not in configuration".into(),
+        Reason::DeleteBecauseNoMoveTarget => {
+            "because it was moved to an address that is not in configuration".into()
+        }
         Reason::DeleteBecauseWrongRepetition => match addr.key {
             InstanceKey::None => "because resource uses count or for_each".into(),
             InstanceKey::Int(_) => "because resource does not use count".into(),
             InstanceKey::String(_) => "because resource does not use for_each".into(),
         },
-        Reason::DeleteBecauseCountIndex => format!("because index {} is out of range for count", addr.key),
+        Reason::DeleteBecauseCountIndex => {
+            format!("because index {} is out of range for count", addr.key)
+        }
         Reason::DeleteBecauseEachKey => format!("because key {} is not in for_each map", addr.key),
         Reason::DeleteBecauseEnabledFalse => "because enabled is false".into(),
         Reason::ReadBecauseConfigUnknown => "its arguments are not all known yet".into(),
-        Reason::ReadBecauseDependencyPending => "it depends on something that has changes pending".into(),
+        Reason::ReadBecauseDependencyPending => {
+            "it depends on something that has changes pending".into()
+        }
         Reason::ReadBecauseCheckNested => "a check block needs it read again".into(),
         Reason::ReplaceBecauseTainted
         | Reason::ReplaceBecauseCannotUpdate

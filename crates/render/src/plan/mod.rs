@@ -36,7 +36,11 @@ pub fn plan(plan: &Plan, schemas: &Schemas, secrets: Secrets, style: Style) -> S
     let changes = in_listing_order(plan.changes.iter().filter(|change| is_listed(change)));
     let outputs = view.output_changes(plan);
     let is_empty = changes.is_empty() && outputs.is_empty();
-    let mut out = if is_empty && plan.mode != PlanMode::RefreshOnly { String::new() } else { view.drift(plan) };
+    let mut out = if is_empty && plan.mode != PlanMode::RefreshOnly {
+        String::new()
+    } else {
+        view.drift(plan)
+    };
     if is_empty {
         if plan.errored || out.is_empty() {
             view.verdict(&mut out, plan);
@@ -58,7 +62,10 @@ pub fn plan(plan: &Plan, schemas: &Schemas, secrets: Secrets, style: Style) -> S
     if changes.is_empty() && plan.errored {
         view.verdict(&mut out, plan);
     } else if changes.is_empty() {
-        view.paragraph(&mut out, "Applying this plan saves the new output values and changes no infrastructure.");
+        view.paragraph(
+            &mut out,
+            "Applying this plan saves the new output values and changes no infrastructure.",
+        );
     }
     out
 }
@@ -89,16 +96,31 @@ impl View<'_> {
     /// What to say of a plan with nothing to list.
     fn verdict(self, out: &mut String, plan: &Plan) {
         let (ink, headline, rest) = match plan.mode {
-            _ if plan.errored => (Ink::BoldRed, "Planning failed.", "Purlin could not finish this plan."),
-            PlanMode::Normal => (Ink::BoldGreen, "No changes.", "Your infrastructure matches the configuration."),
-            PlanMode::Destroy => (Ink::BoldGreen, "No changes.", "No objects need to be destroyed."),
-            PlanMode::RefreshOnly => (Ink::BoldGreen, "No changes.", "Your infrastructure still matches the state."),
+            _ if plan.errored => {
+                (Ink::BoldRed, "Planning failed.", "Purlin could not finish this plan.")
+            }
+            PlanMode::Normal => {
+                (Ink::BoldGreen, "No changes.", "Your infrastructure matches the configuration.")
+            }
+            PlanMode::Destroy => {
+                (Ink::BoldGreen, "No changes.", "No objects need to be destroyed.")
+            }
+            PlanMode::RefreshOnly => {
+                (Ink::BoldGreen, "No changes.", "Your infrastructure still matches the state.")
+            }
         };
-        put!(out, "\n{} {}\n", self.style.painted(ink, headline), self.style.painted(Ink::Bold, rest));
+        put!(
+            out,
+            "\n{} {}\n",
+            self.style.painted(ink, headline),
+            self.style.painted(Ink::Bold, rest)
+        );
     }
 
     fn introduce(self, out: &mut String, changes: &[&Change], errored: bool) {
-        let used = LEGEND.iter().filter(|(action, _)| changes.iter().any(|change| change.action == *action));
+        let used = LEGEND
+            .iter()
+            .filter(|(action, _)| changes.iter().any(|change| change.action == *action));
         for (index, (action, meaning)) in used.enumerate() {
             if index == 0 {
                 self.paragraph(out, "This plan marks its actions with these symbols:");
@@ -114,7 +136,9 @@ impl View<'_> {
     }
 
     fn changes(self, out: &mut String, changes: &[&Change]) {
-        let write = move |out: &mut String, changes: &[&Change]| changes.iter().for_each(|c| self.planned(out, c));
+        let write = move |out: &mut String, changes: &[&Change]| {
+            changes.iter().for_each(|c| self.planned(out, c))
+        };
         if changes.len() < 2 * CHANGES_PER_THREAD {
             return write(out, changes);
         }
@@ -123,11 +147,12 @@ impl View<'_> {
         let (first, rest) = changes.split_at(share);
         thread::scope(|scope| {
             let spawn = |part| {
-                let worker = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, move || {
-                    let mut text = String::new();
-                    write(&mut text, part);
-                    text
-                });
+                let worker =
+                    thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, move || {
+                        let mut text = String::new();
+                        write(&mut text, part);
+                        text
+                    });
                 (part, worker)
             };
             let workers: Vec<_> = rest.chunks(share).map(spawn).collect();
@@ -177,7 +202,9 @@ impl View<'_> {
     fn output_changes(self, plan: &Plan) -> String {
         let mut out = String::new();
         let width = plan.outputs.keys().map(|name| attribute_name(name).len()).max().unwrap_or(0);
-        for (name, change) in plan.outputs.iter().filter(|(_, change)| change.action != Action::NoOp) {
+        for (name, change) in
+            plan.outputs.iter().filter(|(_, change)| change.action != Action::NoOp)
+        {
             let [before, after] = marked_versions(change);
             let diff = Diff::of_value(&before, &after, &Type::Dynamic, self.secrets);
             if diff.edit() != Edit::Keep {
@@ -196,6 +223,10 @@ impl View<'_> {
 }
 
 fn marked_versions(change: &OutputChange) -> [Value; 2] {
-    let marks = if change.before_sensitive || change.after_sensitive { Marks::SENSITIVE } else { Marks::NONE };
+    let marks = if change.before_sensitive || change.after_sensitive {
+        Marks::SENSITIVE
+    } else {
+        Marks::NONE
+    };
     [&change.before, &change.after].map(|value| value.clone().with_marks(marks))
 }

@@ -28,22 +28,40 @@ impl Format for Lines {
                 self.line(out, Ink::Bold, format_args!("{addr}: Import complete{}", Id(id)));
             }
             Event::Started { addr, operation, id } => {
-                self.line(out, Ink::Bold, format_args!("{addr}: {}...{}", words(operation).doing, Id(id)));
+                self.line(
+                    out,
+                    Ink::Bold,
+                    format_args!("{addr}: {}...{}", words(operation).doing, Id(id)),
+                );
             }
             Event::Finished { addr, operation, id, elapsed } => {
                 let (noun, elapsed) = (words(operation).noun, Seconds::from(elapsed));
-                self.line(out, Ink::Bold, format_args!("{addr}: {noun} complete after {elapsed}{}", Id(id)));
+                self.line(
+                    out,
+                    Ink::Bold,
+                    format_args!("{addr}: {noun} complete after {elapsed}{}", Id(id)),
+                );
             }
             Event::Failed { addr, operation, elapsed } => {
                 let (noun, elapsed) = (words(operation).noun, Seconds::from(elapsed));
-                self.line(out, Ink::BoldRed, format_args!("{addr}: {noun} errored after {elapsed}"));
+                self.line(
+                    out,
+                    Ink::BoldRed,
+                    format_args!("{addr}: {noun} errored after {elapsed}"),
+                );
             }
             Event::ProvisionerStarted { addr, provisioner } => {
-                self.line(out, Ink::Bold, format_args!("{addr}: Provisioning with '{provisioner}'..."));
+                self.line(
+                    out,
+                    Ink::Bold,
+                    format_args!("{addr}: Provisioning with '{provisioner}'..."),
+                );
             }
             Event::ProvisionerOutput { addr, provisioner, line } => {
                 for line in output_lines(line) {
-                    self.style.paint_with(out, Ink::Bold, |out| put_printable!(out, "{addr} ({provisioner}):"));
+                    self.style.paint_with(out, Ink::Bold, |out| {
+                        put_printable!(out, "{addr} ({provisioner}):")
+                    });
                     put_printable!(out, " {}", without_colours(line));
                     out.push('\n');
                 }
@@ -52,9 +70,15 @@ impl Format for Lines {
     }
 
     fn remind(&self, out: &mut String, Task { addr, operation, id, elapsed }: Task<'_>) {
-        let id = id.map(|id| format!("{}={}, ", id.attribute, shortened(&id.value, MAX_REPEATED_ID_COLUMNS)));
+        let id = id.map(|id| {
+            format!("{}={}, ", id.attribute, shortened(&id.value, MAX_REPEATED_ID_COLUMNS))
+        });
         let (doing, id) = (words(operation).doing.to_lowercase(), id.unwrap_or_default());
-        self.line(out, Ink::Bold, format_args!("{addr}: Still {doing}... [{id}{} elapsed]", Seconds::from(elapsed)));
+        self.line(
+            out,
+            Ink::Bold,
+            format_args!("{addr}: Still {doing}... [{id}{} elapsed]", Seconds::from(elapsed)),
+        );
     }
 }
 

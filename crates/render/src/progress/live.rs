@@ -53,8 +53,13 @@ impl Live {
             _ => Ink::Cyan,
         };
         let frame = (task.elapsed.as_millis() / SPINNER_FRAME_MILLIS) as usize % SPINNER.len();
-        let (doing, elapsed) = (words(task.operation).doing, Seconds(task.elapsed.as_secs()).to_string());
-        let room = self.style.width.unwrap_or(80).saturating_sub("* : ... ".len() + doing.len() + elapsed.len() + 1);
+        let (doing, elapsed) =
+            (words(task.operation).doing, Seconds(task.elapsed.as_secs()).to_string());
+        let room = self
+            .style
+            .width
+            .unwrap_or(80)
+            .saturating_sub("* : ... ".len() + doing.len() + elapsed.len() + 1);
         self.style.paint(out, ink, SPINNER[frame]);
         put!(out, " {}: {doing}... ", shortened(&one_line(&task.addr.to_string()), room));
         self.style.paint(out, Ink::Faint, &elapsed);

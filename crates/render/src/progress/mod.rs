@@ -33,7 +33,9 @@ pub struct Progress {
 impl Progress {
     pub fn new(writer: impl Write + Send + 'static, mode: ProgressMode, style: Style) -> Self {
         let pump = match mode {
-            ProgressMode::Lines | ProgressMode::Concise => Pump::new(Box::new(writer), Box::new(Lines { style })),
+            ProgressMode::Lines | ProgressMode::Concise => {
+                Pump::new(Box::new(writer), Box::new(Lines { style }))
+            }
             ProgressMode::Live => Pump::new(Box::new(writer), Box::new(Live { style })),
         };
         Self { pump, mode }

@@ -55,7 +55,8 @@ pub(crate) struct Task<'a> {
 impl Activity {
     /// Oldest first.
     pub(crate) fn tasks(&self, now: Instant) -> Vec<Task<'_>> {
-        let mut tasks: Vec<_> = self.running.iter().map(|(key, running)| running.task(key, now)).collect();
+        let mut tasks: Vec<_> =
+            self.running.iter().map(|(key, running)| running.task(key, now)).collect();
         tasks.sort_by(|a, b| b.elapsed.cmp(&a.elapsed).then_with(|| a.addr.cmp(b.addr)));
         tasks
     }
@@ -69,7 +70,10 @@ impl Activity {
             }
             Event::Finished { addr, operation, .. } | Event::Failed { addr, operation, .. } => {
                 self.running.remove(&(addr.clone(), operation));
-                self.done += usize::from(!matches!(operation, Operation::Open | Operation::Renew | Operation::Close));
+                self.done += usize::from(!matches!(
+                    operation,
+                    Operation::Open | Operation::Renew | Operation::Close
+                ));
             }
             _ => {}
         }
@@ -77,7 +81,8 @@ impl Activity {
 
     fn remind(&mut self, out: &mut String, format: &dyn Format, now: Instant) {
         for (key, running) in &mut self.running {
-            let due = now.duration_since(running.started).div_duration_f64(REMINDER_INTERVAL) as u32;
+            let due =
+                now.duration_since(running.started).div_duration_f64(REMINDER_INTERVAL) as u32;
             if due > running.reminders {
                 running.reminders = due;
                 format.remind(out, running.task(key, now));
@@ -87,8 +92,17 @@ impl Activity {
 }
 
 impl Running {
-    fn task<'a>(&'a self, (addr, operation): &'a (ObjectAddr, Operation), now: Instant) -> Task<'a> {
-        Task { addr, operation: *operation, id: self.id.as_ref(), elapsed: now.duration_since(self.started) }
+    fn task<'a>(
+        &'a self,
+        (addr, operation): &'a (ObjectAddr, Operation),
+        now: Instant,
+    ) -> Task<'a> {
+        Task {
+            addr,
+            operation: *operation,
+            id: self.id.as_ref(),
+            elapsed: now.duration_since(self.started),
+        }
     }
 }
 
@@ -120,7 +134,12 @@ struct Queue {
 impl Pump {
     pub(crate) fn new(writer: Box<dyn Write + Send>, format: Box<dyn Format>) -> Self {
         let screen = Mutex::new(Screen { writer, live_area: String::new() });
-        let shared = Arc::new(Shared { format, screen, queue: Mutex::default(), stopped: AtomicBool::new(false) });
+        let shared = Arc::new(Shared {
+            format,
+            screen,
+            queue: Mutex::default(),
+            stopped: AtomicBool::new(false),
+        });
         let ticking = shared.clone();
         let ticker = thread::Builder::new().name("progress".into()).spawn(move || {
             while !ticking.stopped.load(Ordering::Acquire) {

@@ -14,7 +14,9 @@ impl Format for Hooks {
     fn event(&self, out: &mut String, event: Event<'_>, _: &Activity) {
         match event {
             Event::Applying { .. } => {}
-            Event::Started { addr, operation, id } => started(out, Hook::new(&addr.instance), operation, id),
+            Event::Started { addr, operation, id } => {
+                started(out, Hook::new(&addr.instance), operation, id)
+            }
             Event::Finished { addr, operation, id, elapsed } => {
                 finished(out, Hook::new(&addr.instance), operation, id, elapsed.into());
             }
@@ -32,9 +34,16 @@ impl Format for Hooks {
                 }
             }
             Event::ProvisionerFinished { addr, provisioner, succeeded } => {
-                let (kind, end) =
-                    if succeeded { ("provision_complete", "complete") } else { ("provision_errored", "errored") };
-                Hook::provisioning(addr, provisioner).write(out, kind, &format!("({provisioner}) Provisioning {end}"));
+                let (kind, end) = if succeeded {
+                    ("provision_complete", "complete")
+                } else {
+                    ("provision_errored", "errored")
+                };
+                Hook::provisioning(addr, provisioner).write(
+                    out,
+                    kind,
+                    &format!("({provisioner}) Provisioning {end}"),
+                );
             }
         }
     }
@@ -43,7 +52,11 @@ impl Format for Hooks {
         if let Family::Apply(action, words) = family(task.operation) {
             let elapsed = Seconds::from(task.elapsed);
             let text = format!("Still {}... [{elapsed} elapsed]", words.doing.to_lowercase());
-            Hook::new(&task.addr.instance).timed(action, elapsed).write(out, "apply_progress", &text);
+            Hook::new(&task.addr.instance).timed(action, elapsed).write(
+                out,
+                "apply_progress",
+                &text,
+            );
         }
     }
 }
@@ -64,7 +77,9 @@ fn family(operation: Operation) -> Family {
         Operation::Delete => Family::Apply("delete", words(operation)),
         Operation::Read => Family::Apply("read", Words { doing: "Refreshing", noun: "Refresh" }),
         Operation::Refresh => Family::Refresh,
-        Operation::Open | Operation::Renew | Operation::Close => Family::Ephemeral(words(operation)),
+        Operation::Open | Operation::Renew | Operation::Close => {
+            Family::Ephemeral(words(operation))
+        }
         Operation::Import | Operation::Forget => Family::None,
     }
 }
@@ -75,19 +90,35 @@ fn started<'a>(out: &mut String, hook: Hook<'a>, operation: Operation, id: Optio
             let text = format!("{}...{}", words.doing, Id(id));
             Hook { action: Some(action), ..hook.identified(id) }.write(out, "apply_start", &text);
         }
-        Family::Refresh => hook.identified(id).write(out, "refresh_start", &format!("Refreshing state...{}", Id(id))),
-        Family::Ephemeral(words) => hook.ephemeral(out, "ephemeral_action_started", &format!("{}...", words.doing)),
+        Family::Refresh => hook.identified(id).write(
+            out,
+            "refresh_start",
+            &format!("Refreshing state...{}", Id(id)),
+        ),
+        Family::Ephemeral(words) => {
+            hook.ephemeral(out, "ephemeral_action_started", &format!("{}...", words.doing))
+        }
         Family::None => {}
     }
 }
 
-fn finished<'a>(out: &mut String, hook: Hook<'a>, operation: Operation, id: Option<&'a ObjectId>, elapsed: Seconds) {
+fn finished<'a>(
+    out: &mut String,
+    hook: Hook<'a>,
+    operation: Operation,
+    id: Option<&'a ObjectId>,
+    elapsed: Seconds,
+) {
     match family(operation) {
         Family::Apply(action, words) => {
             let text = format!("{} complete after {elapsed}{}", words.noun, Id(id));
             hook.identified(id).timed(action, elapsed).write(out, "apply_complete", &text);
         }
-        Family::Refresh => hook.identified(id).write(out, "refresh_complete", &format!("Refresh complete{}", Id(id))),
+        Family::Refresh => hook.identified(id).write(
+            out,
+            "refresh_complete",
+            &format!("Refresh complete{}", Id(id)),
+        ),
         Family::Ephemeral(words) => {
             hook.ephemeral(out, "ephemeral_action_complete", &format!("{} complete", words.noun));
         }
@@ -98,7 +129,11 @@ fn finished<'a>(out: &mut String, hook: Hook<'a>, operation: Operation, id: Opti
 /// Only the `apply` family has a message for failure. For the others, the diagnostic tells of it.
 fn failed(out: &mut String, hook: Hook<'_>, operation: Operation, elapsed: Seconds) {
     if let Family::Apply(action, words) = family(operation) {
-        hook.timed(action, elapsed).write(out, "apply_errored", &format!("{} errored after {elapsed}", words.noun));
+        hook.timed(action, elapsed).write(
+            out,
+            "apply_errored",
+            &format!("{} errored after {elapsed}", words.noun),
+        );
     }
 }
 
@@ -123,8 +158,18 @@ struct Hook<'a> {
 
 impl<'a> Hook<'a> {
     fn new(addr: &'a InstanceAddr) -> Self {
-        let (action, id_key, id_value, elapsed_seconds, provisioner, output, message) = Default::default();
-        Self { resource: Resource::new(addr), action, id_key, id_value, elapsed_seconds, provisioner, output, message }
+        let (action, id_key, id_value, elapsed_seconds, provisioner, output, message) =
+            Default::default();
+        Self {
+            resource: Resource::new(addr),
+            action,
+            id_key,
+            id_value,
+            elapsed_seconds,
+            provisioner,
+            output,
+            message,
+        }
     }
 
     fn provisioning(addr: &'a InstanceAddr, provisioner: &'a str) -> Self {

@@ -35,8 +35,15 @@ impl Stream {
 
     /// The message that every stream must open with.
     pub fn version(&self) {
-        let text = format!("Purlin {}, compatible with OpenTofu {OPENTOFU_VERSION}", env!("CARGO_PKG_VERSION"));
-        self.send(Level::Info, &text, json!({ "tofu": OPENTOFU_VERSION, "type": "version", "ui": UI_VERSION }));
+        let text = format!(
+            "Purlin {}, compatible with OpenTofu {OPENTOFU_VERSION}",
+            env!("CARGO_PKG_VERSION")
+        );
+        self.send(
+            Level::Info,
+            &text,
+            json!({ "tofu": OPENTOFU_VERSION, "type": "version", "ui": UI_VERSION }),
+        );
     }
 
     pub fn log(&self, text: &str) {
@@ -58,10 +65,19 @@ impl Stream {
     }
 
     /// Diagnostics whose messages have further fields, such as `@testfile`.
-    pub fn diagnostics_with(&self, diagnostics: &[Diagnostic], quotable: Quotable<'_>, fields: &Map<String, Json>) {
+    pub fn diagnostics_with(
+        &self,
+        diagnostics: &[Diagnostic],
+        quotable: Quotable<'_>,
+        fields: &Map<String, Json>,
+    ) {
         let mut writer = JsonWriter::new(quotable);
         for diagnostic in in_order(diagnostics, quotable.sources) {
-            let (level, label) = if diagnostic.is_error() { (Level::Error, "Error") } else { (Level::Warn, "Warning") };
+            let (level, label) = if diagnostic.is_error() {
+                (Level::Error, "Error")
+            } else {
+                (Level::Warn, "Warning")
+            };
             let text = format!("{label}: {}", diagnostic.summary);
             let body = Body::new("diagnostic", "diagnostic", writer.convert(diagnostic));
             self.send(level, &text, Extended { fields, body });
@@ -70,7 +86,11 @@ impl Stream {
 
     /// `resource_drift` and `planned_change` for each object, then `change_summary` and `outputs`.
     pub fn plan(&self, plan: &Plan) {
-        for drift in plan.drift.iter().filter(|d| d.action != Action::NoOp || plan.mode == PlanMode::RefreshOnly) {
+        for drift in plan
+            .drift
+            .iter()
+            .filter(|d| d.action != Action::NoOp || plan.mode == PlanMode::RefreshOnly)
+        {
             let change = JsonChange::new(drift);
             let text = format!("{}: Drift detected ({})", drift.addr.instance, change.action);
             self.typed(&text, "resource_drift", "change", change);
@@ -81,21 +101,38 @@ impl Stream {
             self.typed(&text, "planned_change", "change", change);
         }
         let tally = Tally::of(&plan.changes);
-        self.typed(&planned_line(tally, Style::PLAIN), "change_summary", "changes", Summary::new(tally, "plan"));
+        self.typed(
+            &planned_line(tally, Style::PLAIN),
+            "change_summary",
+            "changes",
+            Summary::new(tally, "plan"),
+        );
         if !plan.outputs.is_empty() {
-            self.send_outputs(plan.outputs.iter().map(|(name, change)| (name, JsonOutput::planned(change))).collect());
+            self.send_outputs(
+                plan.outputs
+                    .iter()
+                    .map(|(name, change)| (name, JsonOutput::planned(change)))
+                    .collect(),
+            );
         }
     }
 
     /// The `change_summary` of an apply or a destroy.
     pub fn applied(&self, tally: Tally, mode: PlanMode) {
         let operation = if mode == PlanMode::Destroy { "destroy" } else { "apply" };
-        self.typed(&applied_line(tally, mode), "change_summary", "changes", Summary::new(tally, operation));
+        self.typed(
+            &applied_line(tally, mode),
+            "change_summary",
+            "changes",
+            Summary::new(tally, operation),
+        );
     }
 
     /// The outputs after an apply or a refresh. A sensitive one has a type and no value.
     pub fn outputs(&self, outputs: &BTreeMap<Str, OutputValue>) {
-        self.send_outputs(outputs.iter().map(|(name, output)| (name, JsonOutput::stored(output))).collect());
+        self.send_outputs(
+            outputs.iter().map(|(name, output)| (name, JsonOutput::stored(output))).collect(),
+        );
     }
 
     /// Writes what is waiting.
@@ -107,7 +144,13 @@ impl Stream {
         self.typed(&format!("Outputs: {}", outputs.len()), "outputs", "outputs", outputs);
     }
 
-    fn typed(&self, text: &str, kind: &'static str, field: &'static str, content: impl serde::Serialize) {
+    fn typed(
+        &self,
+        text: &str,
+        kind: &'static str,
+        field: &'static str,
+        content: impl serde::Serialize,
+    ) {
         self.send(Level::Info, text, Body::new(kind, field, content));
     }
 

@@ -1,6 +1,8 @@
 //! The shapes of the stream's messages.
 
-use purlin_model::{Action, Change, InstanceAddr, InstanceKey, OutputChange, OutputValue, Reason, Tally};
+use purlin_model::{
+    Action, Change, InstanceAddr, InstanceKey, OutputChange, OutputValue, Reason, Tally,
+};
 use purlin_value::json;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -33,7 +35,11 @@ struct Message<'a, T> {
 pub(super) fn write_message(out: &mut String, level: Level, text: &str, fields: impl Serialize) {
     let timestamp = format!("{:.6}", jiff::Timestamp::now());
     let message = Message { level, text, module: "tofu.ui", timestamp, fields };
-    put!(out, "{}\n", serde_json::to_string(&message).expect("a message's fields are a map with string keys"));
+    put!(
+        out,
+        "{}\n",
+        serde_json::to_string(&message).expect("a message's fields are a map with string keys")
+    );
 }
 
 /// A message's `type`, and the one field that holds its content.
@@ -79,13 +85,20 @@ pub(super) struct Resource<'a> {
 
 impl<'a> Resource<'a> {
     pub(super) fn new(addr: &'a InstanceAddr) -> Self {
-        let (module, resource) = (addr.module.to_string(), format!("{}{}", addr.resource, addr.key));
+        let (module, resource) =
+            (addr.module.to_string(), format!("{}{}", addr.resource, addr.key));
         let resource_type = &*addr.resource.type_name;
         Self {
-            addr: if module.is_empty() { resource.clone() } else { [&*module, &*resource].join(".") },
+            addr: if module.is_empty() {
+                resource.clone()
+            } else {
+                [&*module, &*resource].join(".")
+            },
             module,
             resource,
-            implied_provider: resource_type.split_once('_').map_or(resource_type, |(prefix, _)| prefix),
+            implied_provider: resource_type
+                .split_once('_')
+                .map_or(resource_type, |(prefix, _)| prefix),
             resource_type,
             resource_name: &addr.resource.name,
             resource_key: match &addr.key {
@@ -128,7 +141,10 @@ impl<'a> JsonChange<'a> {
             },
             reason: change.reason.map(reason_name),
             importing: change.import.as_ref().map(|import| Importing { id: &import.id }),
-            generated_config: change.import.as_ref().and_then(|import| import.generated_config.as_deref()),
+            generated_config: change
+                .import
+                .as_ref()
+                .and_then(|import| import.generated_config.as_deref()),
         }
     }
 }
@@ -175,7 +191,10 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn new(Tally { import, add, change, destroy, forget }: Tally, operation: &'static str) -> Self {
+    pub(super) fn new(
+        Tally { import, add, change, destroy, forget }: Tally,
+        operation: &'static str,
+    ) -> Self {
         Self { add, change, import, remove: destroy, forget, operation }
     }
 }
