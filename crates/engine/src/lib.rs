@@ -2,4 +2,8 @@
 //!
 //! Invariant: never parses HCL, prints or speaks a protocol.
 
+mod builtin;
+pub mod generate;
 pub mod object;
+
+pub use builtin::{builtin_provider, builtin_schema};

@@ -18,6 +18,7 @@ pub use compatible::{check_compatible, value_compatible};
 pub use ignore::{ignore_all_changes, ignore_changes};
 pub use legacy::normalize_legacy;
 pub use parts::empty_object;
+pub(crate) use parts::{Role, build, is_single, map_objects, no_blocks};
 pub use plan_check::check_plan;
 pub use proposed::{planned_data_object, proposed_new};
 pub use replace::replace_paths;

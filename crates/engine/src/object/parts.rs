@@ -7,7 +7,7 @@ use purlin_value::{Kind, PathStep, Str, Type, Value};
 
 /// One attribute or kind of nested block, and its place in an object.
 #[derive(Clone, Copy)]
-pub(super) struct Member<'a> {
+pub(crate) struct Member<'a> {
     pub name: &'a Str,
     pub role: Role<'a>,
     index: usize,
@@ -15,7 +15,7 @@ pub(super) struct Member<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Role<'a> {
+pub(crate) enum Role<'a> {
     Attribute(&'a Attribute),
     Block(&'a NestedBlock),
 }
@@ -35,7 +35,7 @@ pub(super) fn members(block: &Block) -> impl Iterator<Item = Member<'_>> {
 
 impl<'a> Member<'a> {
     /// This member of an object: unknown in an unknown one, and null in a null one.
-    pub(super) fn of<'v>(&self, object: &'v Value) -> Cow<'v, Value> {
+    pub(crate) fn of<'v>(&self, object: &'v Value) -> Cow<'v, Value> {
         match object.children().get(self.index) {
             Some(value) => Cow::Borrowed(value),
             None => Cow::Owned(absent_within(object, self.ty)),
@@ -64,7 +64,7 @@ fn absent_within(parent: &Value, ty: &Type) -> Value {
 }
 
 /// An object of a block, from a value for each member.
-pub(super) fn build(block: &Block, value: impl FnMut(Member<'_>) -> Value) -> Value {
+pub(crate) fn build(block: &Block, value: impl FnMut(Member<'_>) -> Value) -> Value {
     let Type::Object(shape) = block.ty() else { unreachable!("a block's type is an object") };
     let mut values = Vec::with_capacity(shape.len());
     values.extend(members(block).map(value));
@@ -80,7 +80,7 @@ pub fn empty_object(block: &Block) -> Value {
 }
 
 /// What stands for a kind of nested block when there is none.
-pub(super) fn no_blocks(nested: &NestedBlock) -> Value {
+pub(crate) fn no_blocks(nested: &NestedBlock) -> Value {
     let ty = nested.block.ty().clone();
     match nested.nesting {
         Nesting::Single => Value::null(ty),
@@ -94,7 +94,7 @@ pub(super) fn no_blocks(nested: &NestedBlock) -> Value {
 }
 
 /// Whether the value of a nested block or attribute is one object, rather than a collection of them.
-pub(super) fn is_single(nested: &NestedBlock) -> bool {
+pub(crate) fn is_single(nested: &NestedBlock) -> bool {
     matches!(nested.nesting, Nesting::Single | Nesting::Group)
 }
 
@@ -104,7 +104,7 @@ pub(super) fn objects<'v>(nested: &NestedBlock, value: &'v Value) -> &'v [Value]
 }
 
 /// Rewrites each of the [`objects`].
-pub(super) fn map_objects(
+pub(crate) fn map_objects(
     nested: &NestedBlock,
     value: &Value,
     mut rewrite: impl FnMut(&Value) -> Value,

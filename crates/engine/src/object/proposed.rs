@@ -49,22 +49,21 @@ fn merge_nested(member: Member<'_>, nested: &NestedBlock, prior: &Value, config:
     if !config.is_known() || config.is_null() && nested.nesting != Nesting::Group {
         return config.clone();
     }
-    let elements = config.children().iter().enumerate();
+    let elements = config.children().iter();
     let merged = match nested.nesting {
         Nesting::Single | Nesting::Group => return merge(prior, config),
         Nesting::Set => {
             let none = Value::null(block.ty().clone());
             let mut priors = PriorElements::new(block, prior.children());
-            elements
-                .map(|(_, element)| merge(priors.take(element).unwrap_or(&none), element))
-                .collect()
+            elements.map(|element| merge(priors.take(element).unwrap_or(&none), element)).collect()
         }
         // Only in a list does OpenTofu pass an unknown prior on to the elements.
         Nesting::List if !prior.is_known() => {
             let unknown = Value::unknown(block.ty().clone());
-            elements.map(|(_, element)| merge(&unknown, element)).collect()
+            elements.map(|element| merge(&unknown, element)).collect()
         }
         Nesting::List | Nesting::Map => elements
+            .enumerate()
             .map(|(index, element)| match counterpart(config, index, prior) {
                 Some(before) => merge(before, element),
                 None => element.clone(),
