@@ -4,6 +4,7 @@
 
 mod builtin;
 pub mod generate;
+pub mod moves;
 pub mod object;
 
 pub use builtin::{builtin_provider, builtin_schema};
