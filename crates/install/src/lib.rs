@@ -1,3 +1,37 @@
-//! Installs providers and modules, and keeps the dependency lock file.
+//! Installs providers and modules into a working folder, and finds them there again.
 //!
-//! Invariant: never starts a provider.
+//! Invariant: what it writes, OpenTofu can use; and no provider is handed out before its package
+//! has been checked against the lock file.
+
+mod cli_config;
+mod files;
+mod modules;
+mod progress;
+mod providers;
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+pub use cli_config::CliConfig;
+pub use modules::{InstalledModules, ModuleInstaller, normalize_source};
+pub use progress::Progress;
+pub use providers::{
+    InstallOptions, LOCK_FILE, Located, Lock, LockFile, Providers, Requirements, platform,
+};
+
+/// Where a root module and its installed dependencies are.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// The root module's folder, as an absolute path.
+    pub root: PathBuf,
+    /// `.terraform` or the value of `TF_DATA_DIR`: absolute, or relative to `root`.
+    pub data_dir: PathBuf,
+}
+
+/// Environment variables.
+pub type Env = [(OsString, OsString)];
+
+/// An empty variable counts as unset.
+fn variable<'a>(env: &'a Env, name: &str) -> Option<&'a OsStr> {
+    env.iter().find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| &**value)
+}

@@ -1,0 +1,95 @@
+//! Changes to files that an interruption never leaves half made.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+/// Replaces a file's content in one step.
+pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o644))
+        .tempfile_in(create_parent(path)?)?;
+    draft.write_all(content)?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+/// A place beside `target` in which to build what will replace it. Dropping it discards the work.
+pub(crate) struct Staging {
+    folder: TempDir,
+    target: PathBuf,
+}
+
+impl Staging {
+    pub(crate) fn beside(target: &Path) -> io::Result<Self> {
+        Ok(Self { folder: TempDir::new_in(create_parent(target)?)?, target: target.to_owned() })
+    }
+
+    /// Where to build. Nothing exists there at first.
+    pub(crate) fn path(&self) -> PathBuf {
+        self.folder.path().join("new")
+    }
+
+    /// What was at the target is removed; if it was a link, only the link is.
+    pub(crate) fn commit(self) -> io::Result<()> {
+        unless_missing(fs::rename(&self.target, self.folder.path().join("old")))?;
+        fs::rename(self.path(), &self.target)
+    }
+}
+
+/// Makes `target` a link to the folder `original`.
+pub(crate) fn link(original: &Path, target: &Path) -> io::Result<()> {
+    // Replacing a folder by a link to itself would delete it.
+    if target.canonicalize().is_ok_and(|real| original.canonicalize().is_ok_and(|it| it == real)) {
+        return Ok(());
+    }
+    let staging = Staging::beside(target)?;
+    symlink(original, staging.path())?;
+    staging.commit()
+}
+
+/// Copies a folder with its links and permissions, but without git's own data.
+pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
+        if entry.file_name() == ".git" {
+            continue;
+        } else if kind.is_dir() {
+            copy_tree(&entry.path(), &target)?;
+        } else if kind.is_symlink() {
+            symlink(fs::read_link(entry.path())?, target)?;
+        } else {
+            fs::copy(entry.path(), target)?;
+        }
+    }
+    Ok(())
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The names in a folder that are text, in order. A missing folder has none.
+pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in unless_missing(fs::read_dir(folder))?.into_iter().flatten() {
+        names.extend(entry?.file_name().into_string());
+    }
+    names.sort();
+    Ok(names)
+}
+
+pub(crate) fn create_parent(path: &Path) -> io::Result<&Path> {
+    let parent = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    fs::create_dir_all(parent)?;
+    Ok(parent)
+}

@@ -1,0 +1,54 @@
+//! What an installation reports as it goes.
+
+use std::fmt::{self, Display};
+
+use purlin_model::{Constraints, ProviderAddr, Version};
+
+/// One step of an installation. Shows as a line for the user, free of credentials.
+#[derive(Clone, Copy, Debug)]
+pub enum Progress<'a> {
+    ProviderBuiltIn(&'a ProviderAddr),
+    ProviderOverridden(&'a ProviderAddr),
+    FindingProvider(&'a ProviderAddr, &'a Constraints),
+    ProviderPresent(&'a ProviderAddr, &'a Version),
+    ProviderFromCache(&'a ProviderAddr, &'a Version),
+    ProviderInstalled(&'a ProviderAddr, &'a Version),
+    LockFileCreated,
+    LockFileUpdated,
+    FetchingModule { key: &'a str, source: &'a str },
+    ModuleInstalled { key: &'a str, dir: &'a str },
+}
+
+impl Display for Progress<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::ProviderBuiltIn(provider) => write!(f, "- {provider} is built in"),
+            Self::ProviderOverridden(provider) => {
+                write!(f, "- {} comes from dev_overrides", provider.short())
+            }
+            Self::FindingProvider(provider, constraints) if constraints.is_empty() => {
+                write!(f, "- Finding latest version of {}...", provider.short())
+            }
+            Self::FindingProvider(provider, constraints) => {
+                write!(f, "- Finding {} versions matching \"{constraints}\"...", provider.short())
+            }
+            Self::ProviderPresent(provider, version) => {
+                write!(f, "- Using previously-installed {} v{version}", provider.short())
+            }
+            Self::ProviderFromCache(provider, version) => {
+                write!(f, "- Using {} v{version} from the plugin cache", provider.short())
+            }
+            Self::ProviderInstalled(provider, version) => {
+                write!(f, "- Installed {} v{version}", provider.short())
+            }
+            Self::LockFileCreated => f.write_str(
+                "Created .terraform.lock.hcl. Commit it, so that everyone gets these providers.",
+            ),
+            Self::LockFileUpdated => {
+                f.write_str("Updated .terraform.lock.hcl. Review the change and commit it.")
+            }
+            Self::FetchingModule { key, source } => write!(f, "Downloading {source} for {key}..."),
+            Self::ModuleInstalled { key, dir } => write!(f, "- {key} in {dir}"),
+        }
+    }
+}
