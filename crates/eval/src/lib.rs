@@ -1,3 +1,16 @@
 //! Turns configuration into desired resource instances and the edges between them.
 //!
 //! Invariant: never reads state or starts a provider.
+//!
+//! [`Program::compile`] resolves every reference once and checks the block-level graph. An
+//! [`Evaluation`] then runs the program for one phase, asking its [`Host`] for the value of each
+//! resource instance: a placeholder while validating, the planned object, or the final one.
+
+mod program;
+mod run;
+
+pub use program::{Environment, Extra, NodeId, NodeSet, Program, ProvisionerExpr, ResourceBlock};
+pub use run::{
+    After, Countdown, Evaluation, Failed, FunctionSource, Host, ImportRequest, Instance, Instances,
+    Outcome, Phase, Presence, ProviderSettings, ProvisionerInput, Ready, Settings, Trigger,
+};

@@ -77,17 +77,49 @@ impl Graph {
         if self.steps.iter().any(dangles) {
             return Err(GraphError::Dangling);
         }
-        let successors = self.successors();
-        let mut waiting: Vec<usize> = self.steps.iter().map(|step| step.after.len()).collect();
-        let mut ready: Vec<usize> = (0..waiting.len()).filter(|&step| waiting[step] == 0).collect();
-        while let Some(step) = ready.pop() {
-            for &next in &successors[step] {
-                waiting[next as usize] -= 1;
-                if waiting[next as usize] == 0 {
-                    ready.push(next as usize);
+        self.order().map(drop).map_err(|_| GraphError::Cycle)
+    }
+
+    /// The steps in an order in which they can run, or else a cycle.
+    pub fn order(&self) -> Result<Vec<usize>, Vec<usize>> {
+        dependency_order(self.steps.len(), |step| self.steps[step].after.iter().map(|edge| edge.step as usize))
+    }
+}
+
+/// Sorts `0..count` so that each item follows all that it needs, or gives a cycle in which each
+/// item needs the next.
+pub fn dependency_order<I: Iterator<Item = usize>>(
+    count: usize,
+    needs: impl Fn(usize) -> I,
+) -> Result<Vec<usize>, Vec<usize>> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Visit {
+        New,
+        Open,
+        Done,
+    }
+    let (mut visits, mut order, mut trail) = (vec![Visit::New; count], Vec::with_capacity(count), Vec::new());
+    for start in 0..count {
+        if visits[start] == Visit::New {
+            visits[start] = Visit::Open;
+            trail.push((start, needs(start)));
+        }
+        while let Some((item, rest)) = trail.last_mut() {
+            match rest.find(|&need| visits[need] != Visit::Done) {
+                Some(need) if visits[need] == Visit::Open => {
+                    return Err(trail.iter().map(|(item, _)| *item).skip_while(|&item| item != need).collect());
+                }
+                Some(need) => {
+                    visits[need] = Visit::Open;
+                    trail.push((need, needs(need)));
+                }
+                None => {
+                    visits[*item] = Visit::Done;
+                    order.push(*item);
+                    trail.pop();
                 }
             }
         }
-        if waiting.iter().all(|&count| count == 0) { Ok(()) } else { Err(GraphError::Cycle) }
     }
+    Ok(order)
 }

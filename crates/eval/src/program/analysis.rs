@@ -1,0 +1,234 @@
+//! What the block-level graph says: cycles, stored dependencies, and who needs whom.
+
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use purlin_model::{BlockAddr, ResourceMode, dependency_order};
+use purlin_syntax::Diagnostic;
+use rustc_hash::FxHashSet;
+
+use super::*;
+
+pub(super) fn order(layout: &Layout, nodes: &[Node]) -> Result<Vec<NodeId>, Diagnostic> {
+    match dependency_order(nodes.len(), |index| {
+        nodes[index].needs.iter().map(|need| need.node.index())
+    }) {
+        Ok(order) => Ok(order.into_iter().map(|index| NodeId(index as u32)).collect()),
+        Err(cycle) => Err(cycle_error(layout, nodes, &cycle)),
+    }
+}
+
+fn cycle_error(layout: &Layout, nodes: &[Node], cycle: &[usize]) -> Diagnostic {
+    let mut problem =
+        Diagnostic::error("Cycle").detail("Each of these needs the next, so none can go first:\n");
+    for (place, &from) in cycle.iter().enumerate() {
+        let to = cycle[(place + 1) % cycle.len()];
+        let Some(need) = nodes[from].needs.iter().find(|need| need.node.index() == to) else {
+            continue;
+        };
+        let verb = match (need.kind, layout.decl(NodeId(from as u32))) {
+            (NeedKind::Module, Decl::CallEnd(..)) => "includes",
+            (NeedKind::Module, _) => "is inside",
+            (NeedKind::Provider, _) => "uses",
+            (NeedKind::DependsOn, _) => "depends on",
+            (NeedKind::Import, _) => "waits for the",
+            (NeedKind::Reference | NeedKind::LiteralKey, _) => "refers to",
+        };
+        let (from, to) = (layout.describe(NodeId(from as u32)), layout.describe(need.node));
+        problem.detail +=
+            &format!("\n  {from} {verb} {to} ({})", layout.config.sources.place(need.span));
+        problem.span = problem.span.or(Some(need.span));
+    }
+    problem
+}
+
+/// Everything that a `create_before_destroy` resource needs must be replaced in the same way.
+pub(super) fn spread_create_before_destroy(nodes: &[Node], order: &[NodeId]) -> NodeSet {
+    let mut set = NodeSet(FixedBitSet::with_capacity(nodes.len()));
+    for &id in order.iter().rev() {
+        let node = &nodes[id.index()];
+        if set.contains(id)
+            || matches!(&node.code, Code::Resource(b) if b.config.create_before_destroy == Some(true))
+        {
+            set.insert(id);
+            set.0.extend(node.needs.iter().map(|need| need.node.index()));
+        }
+    }
+    set
+}
+
+impl Program {
+    pub fn creates_before_destroy(&self, node: NodeId) -> bool {
+        self.create_before_destroy.contains(node)
+    }
+
+    /// Every node, after all that it needs.
+    pub fn order(&self) -> &[NodeId] {
+        &self.order
+    }
+
+    pub fn needs(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        self.nodes[node.index()].needs.iter().map(|need| need.node)
+    }
+
+    /// What the node needs as a whole: OpenTofu's own edges, apart from those to a literal key.
+    pub fn whole_needs(&self, node: NodeId) -> impl Iterator<Item = (NodeId, purlin_syntax::Span)> {
+        self.nodes[node.index()]
+            .needs
+            .iter()
+            .filter(|need| need.kind.is_whole())
+            .map(|need| (need.node, need.span))
+    }
+
+    /// The reverse of [`Program::whole_needs`].
+    pub fn whole_dependents(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        self.dependent_edges(node).iter().filter(|(_, kind)| kind.is_whole()).map(|(node, _)| *node)
+    }
+
+    pub fn dependents(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        self.dependent_edges(node).iter().map(|(node, _)| *node)
+    }
+
+    fn dependent_edges(&self, node: NodeId) -> &[(NodeId, NeedKind)] {
+        let reverse = || {
+            let mut dependents = vec![Vec::new(); self.nodes.len()];
+            for id in self.nodes() {
+                for need in &self.nodes[id.index()].needs {
+                    dependents[need.node.index()].push((id, need.kind));
+                }
+            }
+            dependents
+        };
+        &self.dependents.get_or_init(reverse)[node.index()]
+    }
+
+    /// Adds all that the set's nodes need, directly or not.
+    pub fn add_needs(&self, set: &mut NodeSet) {
+        for &node in self.order.iter().rev() {
+            if set.contains(node) {
+                set.0.extend(self.needs(node).map(NodeId::index));
+            }
+        }
+    }
+
+    /// Adds every node that needs one of the set's, directly or not.
+    pub fn add_dependents(&self, set: &mut NodeSet) {
+        for &node in &self.order {
+            if self.needs(node).any(|need| set.contains(need)) {
+                set.insert(node);
+            }
+        }
+    }
+
+    /// The resources that state lists for the block's objects, in the order of their addresses' text.
+    pub fn dependencies<'a>(&self, block: &'a ResourceBlock) -> &'a Arc<[BlockAddr]> {
+        block.dependencies.get_or_init(|| {
+            let mut found: Vec<_> = self.resources_behind(self.stored_needs(block.node)).collect();
+            found.sort_by_key(|other| self.text_rank(other.node));
+            found.into_iter().map(|other| other.addr.clone()).collect()
+        })
+    }
+
+    fn text_rank(&self, node: NodeId) -> u32 {
+        let rank = || {
+            let mut blocks: Vec<_> = self.resources().collect();
+            blocks.sort_by_cached_key(|block| block.addr.to_string());
+            let mut ranks = vec![0; self.nodes.len()];
+            blocks.iter().zip(0..).for_each(|(block, rank)| ranks[block.node.index()] = rank);
+            ranks
+        };
+        self.text_ranks.get_or_init(rank)[node.index()]
+    }
+
+    fn stored_needs(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        self.nodes[node.index()]
+            .needs
+            .iter()
+            .filter(|need| need.kind != NeedKind::Import)
+            .map(|need| need.node)
+    }
+
+    /// The resources among `starts` and all that those need.
+    fn resources_behind(
+        &self,
+        starts: impl IntoIterator<Item = NodeId>,
+    ) -> impl Iterator<Item = &ResourceBlock> {
+        let (mut pending, mut seen) = (Vec::from_iter(starts), FxHashSet::default());
+        while let Some(node) = pending.pop() {
+            if seen.insert(node) {
+                pending.extend(self.stored_needs(node));
+            }
+        }
+        seen.into_iter().filter_map(|node| self.resource(node))
+    }
+
+    /// The blocks whose pending changes put off reading this data source or opening this ephemeral resource.
+    pub fn gating<'a>(&self, block: &'a ResourceBlock) -> &'a [NodeId] {
+        block.gating.get_or_init(|| {
+            let (mut gating, mut deep) = (Vec::new(), Vec::new());
+            let has_conditions =
+                !block.config.preconditions.is_empty() || !block.config.postconditions.is_empty();
+            for need in &self.nodes[block.node.index()].needs {
+                match self.resource(need.node) {
+                    _ if has_conditions => deep.push(need.node),
+                    Some(other) if other.addr.resource.mode == ResourceMode::Managed => {
+                        gating.push(need.node)
+                    }
+                    Some(_) if need.kind == NeedKind::DependsOn => gating.push(need.node),
+                    None if need.kind == NeedKind::DependsOn => deep.push(need.node),
+                    _ => {}
+                }
+            }
+            let call_of = |node: &NodeId| self.layout.module(self.layout.module_of(*node)).call;
+            for call in std::iter::successors(call_of(&block.node), call_of) {
+                let needs = self.nodes[call.index()].needs.iter();
+                deep.extend(
+                    needs.filter(|need| need.kind == NeedKind::DependsOn).map(|need| need.node),
+                );
+            }
+            gating.extend(self.resources_behind(deep).map(|other| other.node));
+            gating.retain(|node| {
+                self.resource(*node)
+                    .is_some_and(|b| b.addr.resource.mode != block.addr.resource.mode)
+            });
+            gating.sort();
+            gating.dedup();
+            gating
+        })
+    }
+
+    /// The variables of a called module that one of its nodes, or the call's end, needs.
+    pub(crate) fn variables_behind(&self, start: NodeId, call: NodeId) -> Vec<NodeId> {
+        let child = self.layout.call(call).1;
+        let (mut pending, mut seen, mut variables) =
+            (vec![start], FxHashSet::from_iter([call]), Vec::new());
+        while let Some(node) = pending.pop() {
+            match self.layout.decl(node) {
+                _ if !seen.insert(node) => {}
+                Decl::Variable(_) if self.layout.module_of(node) == child => variables.push(node),
+                Decl::Provider(..) => {}
+                _ => pending.extend(self.needs(node)),
+            }
+        }
+        variables
+    }
+
+    /// The resources and providers that receive the node's value, directly or through other values.
+    pub fn consumers(&self, node: NodeId) -> Vec<NodeId> {
+        let (mut pending, mut seen) = (Vec::from_iter(self.dependents(node)), FxHashSet::default());
+        while let Some(next) = pending.pop() {
+            let passes_on =
+                !matches!(self.layout.decl(next), Decl::Resource(..) | Decl::Provider(..));
+            if seen.insert(next) && passes_on {
+                pending.extend(self.dependents(next));
+            }
+        }
+        seen.into_iter().collect()
+    }
+}
+
+impl NeedKind {
+    fn is_whole(self) -> bool {
+        !matches!(self, Self::LiteralKey | Self::Import)
+    }
+}

@@ -1,0 +1,255 @@
+//! Expands a module call, and gathers the outputs of its instances.
+
+use std::sync::{Arc, Weak};
+
+use futures_util::future::BoxFuture;
+use purlin_config::{ModuleCall, Repetition};
+use purlin_model::{InstanceKey, ModuleAddr};
+use purlin_value::{Type, Value};
+use tokio::sync::OnceCell;
+
+use super::frame::{Frame, Slot};
+use super::repetition::{Keys, collect};
+use super::scope::{Bound, Memo, Repeat};
+use super::steps::{Flow, Waits};
+use super::{After, Evaluation, Failed, Phase};
+use crate::NodeId;
+use crate::program::{Code, Decl, Layout, ModuleId};
+
+/// The instances of one call in one module instance.
+pub(super) struct Calls {
+    /// `None` if they are not known.
+    keys: Option<Arc<Keys>>,
+    frames: Vec<Arc<Frame>>,
+    caller: Weak<Frame>,
+    after: After,
+    whole: OnceCell<Result<Flow, Failed>>,
+}
+
+impl Calls {
+    pub(super) fn frame(&self, key: &InstanceKey) -> Option<&Arc<Frame>> {
+        self.frames.get(self.keys.as_ref()?.position(key)?)
+    }
+
+    /// The call's value, final once everything inside every instance is.
+    pub(super) async fn whole(&self, run: &Evaluation, call: NodeId) -> Result<&Flow, Failed> {
+        let gather = async || {
+            let mut flows = Vec::with_capacity(self.frames.len());
+            for frame in &self.frames {
+                flows.push(run.whole_frame(frame).await?.clone());
+            }
+            self.assemble(run, call, Layout::end_of_call(call), flows).await
+        };
+        self.whole.get_or_init(gather).await.as_ref().map_err(|_| Failed)
+    }
+
+    /// The call's value as if the module had no other output.
+    pub(super) async fn one_output(
+        &self,
+        run: &Evaluation,
+        call: NodeId,
+        output: NodeId,
+    ) -> Result<Flow, Failed> {
+        let Decl::Output(config) = run.program().layout.decl(output) else { return Err(Failed) };
+        let mut flows = Vec::new();
+        for frame in &self.frames {
+            let flow = frame.flow(run.program(), output).await?;
+            flows.push(Flow {
+                value: Value::object([(config.name.clone(), flow.value.clone())]),
+                after: flow.after,
+            });
+        }
+        self.assemble(run, call, output, flows).await
+    }
+
+    /// `wanted` is the node that the reader depends on.
+    async fn assemble(
+        &self,
+        run: &Evaluation,
+        call: NodeId,
+        wanted: NodeId,
+        flows: Vec<Flow>,
+    ) -> Result<Flow, Failed> {
+        let Some(keys) = &self.keys else { return Ok(Value::dynamic().into()) };
+        let mut waits = Waits::default();
+        if flows.is_empty() && run.phase() == Phase::Plan {
+            self.pass_through(run, run.program().variables_behind(wanted, call), &mut waits)
+                .await?;
+        }
+        flows
+            .iter()
+            .map(|flow| flow.after)
+            .chain([self.after])
+            .for_each(|after| waits.add_member(after));
+        let instances = keys.keys.iter().cloned().zip(flows.into_iter().map(|flow| flow.value));
+        let repetition = &run.program().layout.call(call).0.repetition;
+        let value = collect(repetition, instances, Value::dynamic(), Value::null(Type::Dynamic));
+        Ok(Flow { value, after: run.0.steps.join(waits) })
+    }
+
+    /// With no instance to carry it, the order that these variables' arguments imply passes through the call.
+    fn pass_through<'a>(
+        &'a self,
+        run: &'a Evaluation,
+        variables: Vec<NodeId>,
+        waits: &'a mut Waits,
+    ) -> BoxFuture<'a, Result<(), Failed>> {
+        Box::pin(async move {
+            let caller = self.caller.upgrade().ok_or(Failed)?;
+            for variable in variables {
+                if let Code::Argument(references) = &run.program().nodes[variable.index()].code {
+                    Bound::new(run, &caller, references, Repeat::NONE)
+                        .resolve(false, waits)
+                        .await?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Evaluation {
+    pub(super) async fn call(
+        &self,
+        frame: &Arc<Frame>,
+        node: NodeId,
+        config: &ModuleCall,
+        child: ModuleId,
+        mut waits: Waits,
+    ) -> Result<Slot, Failed> {
+        let program = &self.0.program;
+        let compiled = &program.nodes[node.index()];
+        let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
+        let keys = match scope.expand(&config.repetition, true, &mut waits).await {
+            _ if self.phase() == Phase::Validate => {
+                Some(Arc::new(Keys::fixed(vec![InstanceKey::None])))
+            }
+            keys => keys?.map(Arc::new),
+        };
+        let after = self.0.steps.join(waits);
+        let memo = Arc::new(Memo::new(compiled.shared()));
+        let mut frames = Vec::new();
+        if let Some(keys) = &keys {
+            for (position, key) in keys.keys.iter().enumerate() {
+                let addr = frame.addr.child(config.name.clone(), key.clone());
+                let inner = Frame::new(program, child, addr, Arc::downgrade(frame), memo.clone());
+                self.open(&inner, keys, position, after);
+                self.enter(&inner);
+                frames.push(inner);
+            }
+        }
+        Ok(Slot::Call(Box::new(Calls {
+            keys,
+            frames,
+            caller: Arc::downgrade(frame),
+            after,
+            whole: OnceCell::new(),
+        })))
+    }
+
+    /// Lets the frame's nodes begin, once its `each.value` is there.
+    fn open(&self, frame: &Arc<Frame>, keys: &Arc<Keys>, position: usize, after: After) {
+        if !keys.has_counterparts() {
+            let _ = frame.entry.set(Ok(Flow { value: keys.known_each(position), after }));
+            return;
+        }
+        let (run, frame, keys) = (self.clone(), frame.clone(), keys.clone());
+        tokio::spawn(async move {
+            let entry = keys.each(position).await.map(|each| {
+                let mut waits = Waits::default();
+                [after, each.after].into_iter().for_each(|after| waits.add_member(after));
+                Flow { value: each.value, after: run.0.steps.join(waits) }
+            });
+            let _ = frame.entry.set(entry);
+        });
+    }
+
+    /// The instance's outputs as one object, final once everything inside it is.
+    pub(super) fn whole_frame<'a>(
+        &'a self,
+        frame: &'a Frame,
+    ) -> BoxFuture<'a, Result<&'a Flow, Failed>> {
+        Box::pin(async move {
+            frame.whole.get_or_init(|| self.gather_frame(frame)).await.as_ref().map_err(|_| Failed)
+        })
+    }
+
+    async fn gather_frame(&self, frame: &Frame) -> Result<Flow, Failed> {
+        let (program, mut waits) = (&self.0.program, Waits::default());
+        let module = program.layout.module(frame.module);
+        waits.add_member(frame.entry.wait().await.as_ref().map_err(|_| Failed)?.after);
+        for node in module.nodes() {
+            let block = program.resource(node);
+            // Checks run after everything else, so nothing can wait for them.
+            if matches!(program.layout.decl(node), Decl::Check(_))
+                || block.is_some_and(|b| b.config.check.is_some())
+            {
+                continue;
+            }
+            match (frame.settled(program, node).await?, block) {
+                (Slot::Value(flow), _) => waits.add_member(flow.after),
+                (Slot::Resource(instances), Some(block)) => {
+                    waits.add_member(instances.whole(self, block).await?.after)
+                }
+                (Slot::Call(calls), _) => waits.add_member(calls.whole(self, node).await?.after),
+                _ => {}
+            }
+        }
+        let mut outputs = Vec::with_capacity(module.outputs.len());
+        for (name, node) in &module.outputs {
+            outputs.push((name.clone(), frame.flow(program, *node).await?.value.clone()));
+        }
+        Ok(Flow { value: Value::object(outputs), after: self.0.steps.join(waits) })
+    }
+
+    /// What a call stands for while validating.
+    pub(super) fn any_module(&self, call: NodeId) -> Value {
+        let layout = &self.0.program.layout;
+        let (config, child) = layout.call(call);
+        let object = Type::object(
+            layout.module(child).outputs.keys().map(|name| (name.clone(), Type::Dynamic)),
+        );
+        Value::unknown(match config.repetition {
+            Repetition::Count(_) => Type::list(object),
+            Repetition::ForEach(_) => Type::map(object),
+            Repetition::Single | Repetition::Enabled(_) => object,
+        })
+    }
+
+    /// Waits until it is settled whether the module instance exists.
+    pub(super) async fn find_frame(&self, addr: &ModuleAddr) -> Result<Option<&Frame>, Failed> {
+        let (program, mut frame) = (&self.0.program, &self.0.root);
+        for step in addr.0.iter() {
+            let Some(call) = program.layout.module(frame.module).calls.get(&step.name) else {
+                return Ok(None);
+            };
+            let Slot::Call(calls) = frame.settled(program, *call).await? else {
+                return Err(Failed);
+            };
+            let Some(inner) = calls.frame(&step.key) else { return Ok(None) };
+            frame = inner;
+        }
+        Ok(Some(frame))
+    }
+
+    /// The keys of a call in one module instance, once they are settled.
+    pub async fn call_keys(
+        &self,
+        module: &ModuleAddr,
+        name: &str,
+    ) -> Result<Vec<InstanceKey>, Failed> {
+        let program = &self.0.program;
+        let Some(frame) = self.find_frame(module).await? else { return Ok(Vec::new()) };
+        let Some(call) = program.layout.module(frame.module).calls.get(name) else {
+            return Ok(Vec::new());
+        };
+        match frame.settled(program, *call).await? {
+            Slot::Call(calls) => Ok(calls.frames.iter().map(|frame| frame.key()).collect()),
+            _ => Err(Failed),
+        }
+    }
+
+    pub async fn has_module(&self, addr: &ModuleAddr) -> Result<bool, Failed> {
+        self.find_frame(addr).await.map(|frame| frame.is_some())
+    }
+}

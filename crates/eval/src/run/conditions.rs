@@ -1,0 +1,179 @@
+//! Evaluates validations, preconditions, postconditions and the assertions of `check` blocks.
+
+use purlin_config::{Check, Condition};
+use purlin_model::{CheckStatus, InstanceKey};
+use purlin_syntax::{Diagnostic, Diagnostics, Severity, Span};
+use purlin_value::{Kind, Marks, Type, convert};
+
+use super::checks::subject_of;
+use super::frame::{Frame, Slot};
+use super::scope::{Bound, Repeat};
+use super::steps::Waits;
+use super::{Evaluation, Failed, Phase};
+use crate::NodeId;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rule {
+    /// Holds the place that gave the variable its value.
+    Validation(Span),
+    Precondition,
+    Postcondition,
+    OutputPrecondition,
+    Assertion,
+}
+
+impl Bound<'_> {
+    /// Records the results, and fails if one of them must stop what depends on the node.
+    pub(super) fn conditions(
+        &self,
+        node: NodeId,
+        rule: Rule,
+        conditions: &[Condition],
+    ) -> Result<(), Failed> {
+        let is_validation = matches!(rule, Rule::Validation(_));
+        if conditions.is_empty() || (self.run.phase() == Phase::Inspect && !is_validation) {
+            return Ok(());
+        }
+        let (mut status, mut messages, mut problems) =
+            (CheckStatus::Pass, Vec::new(), Diagnostics::new());
+        for condition in conditions {
+            let (verdict, message) =
+                (self.verdict(condition, &mut problems), self.message(condition, &mut problems));
+            let (Ok(verdict), Ok(message)) = (verdict, message) else {
+                status = CheckStatus::Error;
+                continue;
+            };
+            status = status.max(verdict);
+            // Apart from a variable's, a false condition is no mistake until there is something to plan.
+            let counts = self.run.phase() != Phase::Validate
+                || matches!(rule, Rule::Validation(_) | Rule::OutputPrecondition);
+            match verdict {
+                CheckStatus::Fail if counts => {
+                    problems.push(
+                        self.failure(rule, condition, &message).about(self.checked_address(node)),
+                    );
+                    messages.extend(Some(message).filter(|message| !message.is_empty()));
+                }
+                CheckStatus::Unknown if counts && rule == Rule::Assertion => problems.push(
+                    Diagnostic::warning("Check block assertion known after apply")
+                        .at(condition.condition.span)
+                        .detail("The condition depends on values that are known only after apply.")
+                        .about(self.checked_address(node)),
+                ),
+                _ => {}
+            }
+        }
+        self.run.0.checks.record(node, &self.frame.addr, &self.repeat.key, status, messages);
+        self.run.report(problems)?;
+        if status == CheckStatus::Error { Err(Failed) } else { Ok(()) }
+    }
+
+    fn verdict(
+        &self,
+        condition: &Condition,
+        problems: &mut Diagnostics,
+    ) -> Result<CheckStatus, Failed> {
+        let value = self.value_of(&condition.condition)?;
+        match convert(&value, &Type::Bool).as_ref().map(|value| value.kind()) {
+            Ok(Kind::Bool(true)) => Ok(CheckStatus::Pass),
+            Ok(Kind::Bool(false)) => Ok(CheckStatus::Fail),
+            _ if !value.is_known() => Ok(CheckStatus::Unknown),
+            _ => {
+                let found =
+                    if value.is_null() { "null".to_owned() } else { value.ty().with_article() };
+                let detail = format!("A condition must be true or false, but this is {found}.");
+                problems.push(
+                    Diagnostic::error("Invalid condition result")
+                        .at(condition.condition.span)
+                        .detail(detail),
+                );
+                Err(Failed)
+            }
+        }
+    }
+
+    /// Empty if it is unknown or must not be shown.
+    fn message(&self, condition: &Condition, problems: &mut Diagnostics) -> Result<String, Failed> {
+        let value = self.value_of(&condition.error_message)?;
+        match convert(&value, &Type::String).as_ref().map(|value| value.kind()) {
+            Ok(Kind::String(_))
+                if value.deep_marks().intersects(Marks::SENSITIVE | Marks::EPHEMERAL) =>
+            {
+                Ok(String::new())
+            }
+            Ok(Kind::String(text)) => Ok(text.trim().to_owned()),
+            Ok(Kind::Unknown) => Ok(String::new()),
+            _ => {
+                let problem =
+                    Diagnostic::error("Invalid error message").at(condition.error_message.span);
+                problems.push(problem.detail("An error message must be a string."));
+                Err(Failed)
+            }
+        }
+    }
+
+    fn failure(&self, rule: Rule, condition: &Condition, message: &str) -> Diagnostic {
+        let lenient = if self.run.0.settings.lenient_conditions {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        let (severity, summary) = match rule {
+            Rule::Validation(_) => (Severity::Error, "Invalid value for variable"),
+            Rule::Precondition => (lenient, "Resource precondition failed"),
+            Rule::Postcondition => (lenient, "Resource postcondition failed"),
+            Rule::OutputPrecondition => (lenient, "Module output value precondition failed"),
+            Rule::Assertion => (Severity::Warning, "Check block assertion failed"),
+        };
+        let withheld = "The error message is not shown, because it holds a sensitive, ephemeral or unknown value.";
+        let problem = Diagnostic::new(severity, summary).detail(if message.is_empty() {
+            withheld
+        } else {
+            message
+        });
+        match rule {
+            Rule::Validation(given) => {
+                problem.at(given).related(condition.span, "checked by this rule")
+            }
+            _ => problem.at(condition.condition.span),
+        }
+    }
+
+    fn checked_address(&self, node: NodeId) -> String {
+        let subject = subject_of(self.run.program().layout.decl(node))
+            .map(|(subject, _)| subject.to_string());
+        let (module, key) = (&self.frame.addr, &self.repeat.key);
+        format!(
+            "{module}{}{}{key}",
+            if module.is_root() { "" } else { "." },
+            subject.unwrap_or_default()
+        )
+    }
+}
+
+impl Evaluation {
+    pub(super) async fn check(
+        &self,
+        frame: &Frame,
+        node: NodeId,
+        check: &Check,
+    ) -> Result<(), Failed> {
+        let program = &self.0.program;
+        if let Some(data) = check
+            .data
+            .as_ref()
+            .and_then(|name| program.layout.module(frame.module).resources.get(name))
+            && let Slot::Resource(instances) = frame.settled(program, *data).await?
+            && self.phase() != Phase::Validate
+        {
+            instances.outcome(&InstanceKey::None).await.transpose()?;
+            if self.0.checks.has_failed(node, &frame.addr) {
+                return Ok(());
+            }
+        }
+        let mut scope =
+            Bound::new(self, frame, &program.nodes[node.index()].references, Repeat::NONE);
+        scope.resolve(true, &mut Waits::default()).await?;
+        scope.conditions(node, Rule::Assertion, &check.asserts)
+    }
+}

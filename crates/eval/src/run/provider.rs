@@ -1,0 +1,251 @@
+//! Evaluates provider configurations and the keys that pick their instances, and calls providers' functions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use purlin_functions::{CallError, Param, Prepared, Signature};
+use purlin_model::{FunctionSchema, InstanceKey, ParamSchema, Provider, ProviderInstanceAddr};
+use purlin_syntax::ast::{Expr, Ident};
+use purlin_syntax::{Diagnostic, Diagnostics, Span};
+use purlin_value::{Kind, Marks, Path, Type, Value, convert};
+
+use super::frame::Frame;
+use super::repetition::Keys;
+use super::scope::{Bound, Repeat};
+use super::steps::{Flow, Waits};
+use super::{After, Evaluation, Failed, FunctionSource, Phase};
+use crate::program::{Code, Decl, ModuleId};
+use crate::{NodeId, Program, ResourceBlock};
+
+/// The evaluated arguments of one provider block.
+pub struct ProviderSettings {
+    /// With their marks. A block without `for_each` has one, under no key.
+    pub instances: BTreeMap<InstanceKey, Value>,
+    /// The required arguments that an empty block lacks, which matter only if it is configured.
+    pub missing: Diagnostics,
+    pub after: After,
+}
+
+impl Program {
+    /// The place in a provider's block closest to an attribute, if there is a block.
+    pub fn provider_span(&self, node: NodeId, path: Option<&Path>) -> Option<Span> {
+        let Code::Provider { body, .. } = &self.nodes[node.index()].code else { return None };
+        path.and_then(|path| body.span_of(path)).or(self.layout.span(node))
+    }
+}
+
+impl Evaluation {
+    pub(super) async fn provider(
+        &self,
+        frame: &Frame,
+        node: NodeId,
+        waits: Waits,
+    ) -> Result<(), Failed> {
+        let settings = self.evaluate_provider(frame, node, waits).await;
+        let outcome = settings.as_ref().map(drop).map_err(|_| Failed);
+        let _ = self.0.providers.get(&node).ok_or(Failed)?.set(settings);
+        outcome
+    }
+
+    async fn evaluate_provider(
+        &self,
+        frame: &Frame,
+        node: NodeId,
+        mut waits: Waits,
+    ) -> Result<ProviderSettings, Failed> {
+        let compiled = &self.0.program.nodes[node.index()];
+        let (Code::Provider { body, for_each, problems }, Decl::Provider(_, block)) =
+            (&compiled.code, self.0.program.layout.decl(node))
+        else {
+            return Err(Failed);
+        };
+        let mut keys = None;
+        if let Some(expr) = block.as_ref().and_then(|block| block.for_each.as_ref()) {
+            let mut scope = Bound::new(self, frame, for_each, Repeat::NONE);
+            scope.resolve(false, &mut waits).await?;
+            keys = scope.for_each(expr, false)?;
+        }
+        let keys = keys.unwrap_or(Keys::fixed(vec![InstanceKey::None]));
+        let mut instances = BTreeMap::new();
+        for (position, key) in keys.keys.iter().enumerate().filter(|_| !problems.has_errors()) {
+            let repeat = Repeat { key: key.clone(), value: keys.known_each(position) };
+            let mut scope = Bound::new(self, frame, &compiled.references, repeat);
+            scope.resolve(false, &mut waits).await?;
+            instances.insert(key.clone(), scope.object_of(body)?);
+        }
+        Ok(ProviderSettings {
+            instances,
+            missing: problems.clone(),
+            after: self.0.steps.join(waits),
+        })
+    }
+
+    /// Waits for a provider block, which must be among the wanted nodes.
+    pub async fn provider_settings(&self, node: NodeId) -> Result<&ProviderSettings, Failed> {
+        let cell = self.0.providers.get(&node);
+        if cell.is_some_and(|cell| cell.get().is_none()) {
+            Box::pin(self.completed(node)).await;
+        }
+        match cell.and_then(|cell| cell.get()) {
+            Some(settings) => settings.as_ref().map_err(|_| Failed),
+            None if self.has_errors() => Err(Failed),
+            None => {
+                let detail = format!(
+                    "{} is needed, but its module has no instance.",
+                    self.0.program.describe(node)
+                );
+                Err(self.fail(
+                    Diagnostic::error("Provider configuration not present")
+                        .at(self.0.program.layout.span(node))
+                        .detail(detail),
+                ))
+            }
+        }
+    }
+
+    /// Evaluates a key in the `providers` map of the frame's call.
+    pub(super) async fn passed_key(
+        &self,
+        frame: &Frame,
+        node: NodeId,
+        key: &Expr,
+        mut waits: Waits,
+    ) -> Result<Flow, Failed> {
+        let (caller, repeat) = frame.caller()?;
+        let mut scope =
+            Bound::new(self, &caller, &self.0.program.nodes[node.index()].references, repeat);
+        scope.resolve(true, &mut waits).await?;
+        Ok(Flow { value: scope.value_of(key)?, after: self.0.steps.join(waits) })
+    }
+
+    /// The instance of the block's provider that a key names.
+    pub(super) async fn keyed_provider(
+        &self,
+        block: &ResourceBlock,
+        key: &Value,
+        span: Span,
+    ) -> Result<Arc<ProviderInstanceAddr>, Failed> {
+        let invalid = |detail: String| {
+            self.fail(Diagnostic::error("Invalid provider instance key").at(span).detail(detail))
+        };
+        if key.marks().intersects(Marks::SENSITIVE | Marks::EPHEMERAL) {
+            return Err(invalid(
+                "The key is stored with each object, so it cannot be sensitive or ephemeral."
+                    .into(),
+            ));
+        }
+        let key = match convert(key, &Type::String).as_ref().map(Value::kind) {
+            Ok(Kind::String(_) | Kind::Unknown) if self.phase() == Phase::Validate => {
+                return Ok(block.provider.clone());
+            }
+            Ok(Kind::String(key)) => InstanceKey::String(key.clone()),
+            Ok(Kind::Unknown) => {
+                return Err(invalid(
+                    "The key depends on values that are known only after apply.".into(),
+                ));
+            }
+            _ => return Err(invalid("The key must be a string.".into())),
+        };
+        let config = &block.provider.config;
+        if !self
+            .provider_settings(block.provider_node.ok_or(Failed)?)
+            .await?
+            .instances
+            .contains_key(&key)
+        {
+            return Err(invalid(format!("{config} has no instance {key}.")));
+        }
+        Ok(Arc::new(ProviderInstanceAddr { config: config.clone(), key }))
+    }
+
+    /// Expressions evaluate synchronously, so this hands the thread's other tasks away and blocks.
+    pub(super) fn call_provider(
+        &self,
+        module: ModuleId,
+        name: &Ident,
+        args: Vec<Value>,
+    ) -> Result<Value, CallError> {
+        let runtime = tokio::runtime::Handle::current();
+        tokio::task::block_in_place(|| {
+            let function = name.name.rsplit("::").next().unwrap_or_default();
+            let Some((provider, schema)) = runtime.block_on(self.find_function(module, name))?
+            else {
+                return Ok(Value::dynamic());
+            };
+            signature(&schema).call(args, |args| match args {
+                Prepared::Unknown(_) => Ok(Value::unknown(schema.returns.clone())),
+                Prepared::Ready(args) if has_unwelcome_unknown(&schema, args) => {
+                    Ok(Value::unknown(schema.returns.clone()))
+                }
+                Prepared::Ready(args) => runtime
+                    .block_on(provider.call_function(function, &schema, args.to_vec()))
+                    .map_err(|error| {
+                        let refusal = "the provider reported an error";
+                        error
+                            .argument
+                            .map_or_else(
+                                || CallError::new(refusal),
+                                |at| CallError::at(at, refusal),
+                            )
+                            .detail(error.message)
+                    }),
+            })
+        })
+    }
+
+    /// `None` if only a configured provider could tell, and none is configured in this phase.
+    async fn find_function(
+        &self,
+        module: ModuleId,
+        name: &Ident,
+    ) -> Result<Option<(Arc<dyn Provider>, Arc<FunctionSchema>)>, CallError> {
+        let layout = &self.0.program.layout;
+        let refused = |problem: Diagnostic| CallError::new(problem.detail.clone());
+        let unavailable = |Failed| CallError::new("the provider is not available");
+        let (chosen, function) = layout.function_provider(module, name).map_err(refused)?;
+        let here = &layout.module(module).config;
+        let addr = here.module.provider_for(&chosen.provider.name);
+        if let Some(schema) =
+            layout.schemas.0.get(&addr).and_then(|schema| schema.function(function))
+        {
+            let provider =
+                self.0.host.function_provider(self, FunctionSource::Unconfigured(&addr)).await;
+            return Ok(Some((provider.map_err(unavailable)?, schema)));
+        }
+        if self.phase() == Phase::Validate {
+            return Ok(None);
+        }
+        let config = layout.config.resolve_provider(&here.path, &chosen).map_err(refused)?.config;
+        let instance = ProviderInstanceAddr { config, key: InstanceKey::None };
+        let provider = self
+            .0
+            .host
+            .function_provider(self, FunctionSource::Configured(&instance))
+            .await
+            .map_err(unavailable)?;
+        let schema = provider.function(function).await.value.flatten();
+        let schema = schema.ok_or_else(|| {
+            CallError::new(format!("{} has no function \"{function}\"", addr.short()))
+        })?;
+        Ok(Some((provider, schema)))
+    }
+}
+
+fn signature(schema: &FunctionSchema) -> Signature {
+    let param = |declared: &ParamSchema| Param {
+        allow_null: declared.allow_null,
+        allow_unknown: declared.allow_unknown,
+        allow_dynamic: declared.allow_null,
+        ..Param::new(declared.name.clone(), declared.ty.clone())
+    };
+    Signature {
+        params: schema.params.iter().map(param).collect(),
+        variadic: schema.variadic.as_ref().map(param),
+    }
+}
+
+/// A provider that takes no unknowns takes none inside a collection either.
+fn has_unwelcome_unknown(schema: &FunctionSchema, args: &[Value]) -> bool {
+    let params = schema.params.iter().chain(schema.variadic.iter().cycle());
+    args.iter().zip(params).any(|(arg, param)| !param.allow_unknown && !arg.is_wholly_known())
+}

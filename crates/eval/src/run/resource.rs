@@ -1,0 +1,228 @@
+//! Expands a resource block, and gathers the outcomes of its instances.
+
+use std::sync::Arc;
+
+use purlin_model::{InstanceKey, ModuleAddr, ResourceAddr, ResourceMode};
+use purlin_syntax::ast::Expr;
+use purlin_syntax::{Diagnostic, Diagnostics};
+use purlin_value::{Marks, Type, Value, convert};
+use tokio::sync::{OnceCell, SetOnce};
+
+use super::frame::{Frame, Slot};
+use super::repetition::{Keys, collect};
+use super::scope::{Bound, Memo, Repeat};
+use super::steps::{Flow, Waits};
+use super::{After, Evaluation, Failed, Instance, Outcome, Phase};
+use crate::program::NeedKind;
+use crate::{NodeId, ResourceBlock};
+
+/// The instances of one resource in one module instance.
+#[derive(Clone)]
+pub struct Instances(pub(super) Arc<Expansion>);
+
+pub(super) struct Expansion {
+    pub(super) keys: Keys,
+    pub(super) after: After,
+    pub(super) memo: Memo,
+    pub(super) prevent_destroy: bool,
+    outcomes: Box<[SetOnce<Result<Outcome, Failed>>]>,
+    whole: OnceCell<Result<Flow, Failed>>,
+}
+
+/// What the configuration says of a resource.
+pub enum Presence {
+    NoBlock,
+    /// The block exists, but not this instance of its module.
+    NoModule,
+    Declared(Instances),
+}
+
+impl Instances {
+    pub fn keys(&self) -> &[InstanceKey] {
+        &self.0.keys.keys
+    }
+
+    pub fn contains(&self, key: &InstanceKey) -> bool {
+        self.0.keys.position(key).is_some()
+    }
+
+    /// Waits for one instance; `None` if there is no such key.
+    pub async fn outcome(&self, key: &InstanceKey) -> Option<Result<&Outcome, Failed>> {
+        Some(self.0.outcomes[self.0.keys.position(key)?].wait().await.as_ref().map_err(|_| Failed))
+    }
+
+    pub(super) fn expanded_after(&self) -> After {
+        self.0.after
+    }
+
+    /// The resource's value, built once however many read it.
+    pub(super) async fn whole(
+        &self,
+        run: &Evaluation,
+        block: &ResourceBlock,
+    ) -> Result<&Flow, Failed> {
+        let gather = async || {
+            let (mut waits, mut values) =
+                (Waits::default(), Vec::with_capacity(self.0.outcomes.len()));
+            waits.add_member(self.0.after);
+            for (key, outcome) in self.keys().iter().zip(&self.0.outcomes) {
+                let outcome = outcome.wait().await.as_ref().map_err(|_| Failed)?;
+                waits.add_member(outcome.after);
+                values.extend(outcome.value.clone().map(|value| (key.clone(), value)));
+            }
+            let ty = block.schema.block.ty();
+            let (absent, disabled) = (Value::unknown(ty.clone()), Value::null(ty.clone()));
+            let value = collect(&block.config.repetition, values.into_iter(), absent, disabled);
+            Ok(Flow { value, after: run.0.steps.join(waits) })
+        };
+        self.0.whole.get_or_init(gather).await.as_ref().map_err(|_| Failed)
+    }
+}
+
+impl Evaluation {
+    pub(super) async fn resource(
+        &self,
+        frame: &Arc<Frame>,
+        node: NodeId,
+        mut waits: Waits,
+    ) -> Result<Instances, Failed> {
+        let program = &self.0.program;
+        let (block, compiled) =
+            (program.resource(node).ok_or(Failed)?, &program.nodes[node.index()]);
+        let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
+        let keys = match self.0.host.fixed_keys(block, &frame.addr) {
+            Some(keys) => scope.resolve(false, &mut waits).await.map(|()| Some(Keys::fixed(keys))),
+            None => {
+                scope
+                    .expand(
+                        &block.config.repetition,
+                        block.addr.resource.mode == ResourceMode::Managed,
+                        &mut waits,
+                    )
+                    .await
+            }
+        };
+        let prevent_destroy = match &block.config.prevent_destroy {
+            Some(expr) if keys.is_ok() => self.prevent_destroy(&scope, expr),
+            _ => Ok(false),
+        };
+        let (keys, prevent_destroy) = match self.phase() {
+            Phase::Validate => (Some(Keys::fixed(vec![InstanceKey::None])), false),
+            _ => (keys?, prevent_destroy?),
+        };
+        if self.phase() == Phase::Plan {
+            for import in compiled.needs.iter().filter(|need| need.kind == NeedKind::Import) {
+                self.0.root.settled(program, import.node).await?;
+            }
+            if keys.as_ref().is_some_and(|keys| keys.keys.is_empty()) {
+                // With no instance to carry it, the order that the block's references imply passes through here.
+                Bound::new(self, frame, &block.references, Repeat::NONE)
+                    .resolve(false, &mut waits)
+                    .await?;
+            }
+        }
+        let whole = OnceCell::new_with(keys.is_none().then(|| Ok(Value::dynamic().into())));
+        let keys = keys.unwrap_or(Keys::fixed(Vec::new()));
+        self.0.checks.declare(
+            program.layout.decl(node),
+            node,
+            &frame.addr,
+            keys.keys.iter().cloned(),
+        );
+        let instances = Instances(Arc::new(Expansion {
+            outcomes: keys.keys.iter().map(|_| SetOnce::new()).collect(),
+            after: self.0.steps.join(waits),
+            memo: Memo::new(&block.shared),
+            keys,
+            prevent_destroy,
+            whole,
+        }));
+        self.start_instances(frame, block, &instances);
+        Ok(instances)
+    }
+
+    fn start_instances(&self, frame: &Arc<Frame>, block: &ResourceBlock, instances: &Instances) {
+        let (node, count) = (block.node, instances.keys().len());
+        self.0.unfinished[node.index()].add(count);
+        for position in 0..count {
+            let instance =
+                Instance::new(self.clone(), frame.clone(), node, instances.clone(), position);
+            tokio::spawn(async move {
+                let run = &instance.run().0;
+                let outcome = run.host.instance(&instance).await;
+                let _ = instance.instances.0.outcomes[position].set(outcome);
+                run.unfinished[node.index()].finish_one();
+            });
+        }
+    }
+
+    fn prevent_destroy(&self, scope: &Bound<'_>, expr: &Expr) -> Result<bool, Failed> {
+        let value = scope.value_of(expr)?;
+        let invalid = |detail| {
+            self.fail(
+                Diagnostic::error("Invalid prevent_destroy argument").at(expr.span).detail(detail),
+            )
+        };
+        if value.marks().intersects(Marks::SENSITIVE | Marks::EPHEMERAL) {
+            return Err(invalid(
+                "prevent_destroy cannot depend on a sensitive or ephemeral value.",
+            ));
+        }
+        match convert(&value, &Type::Bool) {
+            Ok(value) if value.is_known() => {
+                value.as_bool().ok_or_else(|| invalid("prevent_destroy cannot be null."))
+            }
+            // What cannot be ruled out protects the object.
+            Ok(_) if self.phase() != Phase::Plan => Ok(true),
+            Ok(_) => {
+                Err(invalid("prevent_destroy depends on values that are known only after apply."))
+            }
+            Err(_) => Err(invalid("prevent_destroy must be true or false.")),
+        }
+    }
+
+    /// Waits until it is settled which instances the resource has.
+    pub async fn presence(&self, addr: &ResourceAddr) -> Result<Presence, Failed> {
+        match self.0.program.find_resource(&addr.block()) {
+            Some(block) => self.presence_of(block, &addr.module).await,
+            None => Ok(Presence::NoBlock),
+        }
+    }
+
+    async fn presence_of(
+        &self,
+        block: &ResourceBlock,
+        module: &ModuleAddr,
+    ) -> Result<Presence, Failed> {
+        let Some(frame) = self.find_frame(module).await? else { return Ok(Presence::NoModule) };
+        match frame.settled(&self.0.program, block.node).await? {
+            Slot::Resource(instances) => Ok(Presence::Declared(instances.clone())),
+            _ => Err(Failed),
+        }
+    }
+
+    /// Whether the block forbids destroying its objects in this module instance. Unless
+    /// [`ResourceBlock::constant_prevent_destroy`] answers, the block must be among the wanted nodes.
+    pub async fn prevents_destroy(
+        &self,
+        block: &ResourceBlock,
+        module: &ModuleAddr,
+    ) -> Result<bool, Failed> {
+        if let Some(constant) = block.constant_prevent_destroy() {
+            return Ok(constant);
+        }
+        Ok(
+            matches!(self.presence_of(block, module).await?, Presence::Declared(found) if found.0.prevent_destroy),
+        )
+    }
+}
+
+impl ResourceBlock {
+    /// The value of `prevent_destroy`, if it refers to nothing.
+    pub fn constant_prevent_destroy(&self) -> Option<bool> {
+        let Some(expr) = &self.config.prevent_destroy else { return Some(false) };
+        convert(&purlin_lang::evaluate_constant(expr, &mut Diagnostics::new()), &Type::Bool)
+            .ok()?
+            .as_bool()
+    }
+}

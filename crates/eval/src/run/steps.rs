@@ -1,0 +1,83 @@
+//! Records, while planning, what each value and each change will wait for during apply.
+
+use parking_lot::Mutex;
+use purlin_model::{Edge, EdgeReason, Step, Work};
+use purlin_syntax::Span;
+use purlin_value::Value;
+
+/// The step after which something is final, if it is not already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct After(Option<u32>);
+
+impl After {
+    pub const NOTHING: Self = Self(None);
+
+    pub fn step(self) -> Option<u32> {
+        self.0
+    }
+}
+
+/// A value, and when it is final.
+#[derive(Clone)]
+pub(super) struct Flow {
+    pub(super) value: Value,
+    pub(super) after: After,
+}
+
+impl From<Value> for Flow {
+    fn from(value: Value) -> Self {
+        Self { value, after: After::NOTHING }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Waits(Vec<Edge>);
+
+impl Waits {
+    pub(super) fn add(&mut self, after: After, reason: EdgeReason, span: Option<Span>) {
+        if let Some(step) = after.0
+            && self.0.last().is_none_or(|last| last.step != step)
+        {
+            self.0.push(Edge { step, reason, span });
+        }
+    }
+
+    pub(super) fn add_member(&mut self, after: After) {
+        self.add(after, EdgeReason::Member, None);
+    }
+
+    fn into_edges(mut self) -> Vec<Edge> {
+        self.0.sort_by_key(|edge| edge.step);
+        self.0.dedup_by_key(|edge| edge.step);
+        self.0
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Steps(Mutex<Vec<Step>>);
+
+impl Steps {
+    /// One step that stands for all of these.
+    pub(super) fn join(&self, waits: Waits) -> After {
+        let after = waits.into_edges();
+        match after[..] {
+            [] => After::NOTHING,
+            [only] => After(Some(only.step)),
+            _ => self.push(Step { work: Work::Barrier, after }),
+        }
+    }
+
+    pub(super) fn converge(&self, change: u32, waits: Waits) -> After {
+        self.push(Step { work: Work::Converge(change), after: waits.into_edges() })
+    }
+
+    pub(super) fn take(&self) -> Vec<Step> {
+        std::mem::take(&mut self.0.lock())
+    }
+
+    fn push(&self, step: Step) -> After {
+        let mut steps = self.0.lock();
+        steps.push(step);
+        After(Some(steps.len() as u32 - 1))
+    }
+}
