@@ -18,6 +18,9 @@ pub(crate) fn one_line(text: &str) -> Cow<'_, str> {
 }
 
 fn escape(text: &str, allowed: impl Fn(usize, char) -> bool) -> Cow<'_, str> {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return Cow::Borrowed(text);
+    }
     let is_unsafe = |&(at, c): &(usize, char)| {
         (c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
             && !allowed(at, c)

@@ -308,7 +308,9 @@ impl Printer<'_> {
     }
 
     fn spaces(&mut self, count: usize) {
-        self.out.extend(std::iter::repeat_n(' ', count));
+        const SPACES: &str = "                                ";
+        (0..count / SPACES.len()).for_each(|_| self.out.push_str(SPACES));
+        self.out.push_str(&SPACES[..count % SPACES.len()]);
     }
 }
 

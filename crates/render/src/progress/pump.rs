@@ -222,3 +222,31 @@ impl Screen {
         let _ = self.writer.write_all(text.as_bytes()).and_then(|()| self.writer.flush());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use purlin_model::InstanceAddr;
+
+    use super::*;
+    use crate::Style;
+    use crate::progress::lines::Lines;
+
+    #[test]
+    fn a_running_operation_is_mentioned_once_every_ten_seconds() {
+        let addr = &"a_b.c".parse::<InstanceAddr>().unwrap().current();
+        let id = ObjectId { attribute: "id", value: "7".into() };
+        let mut activity = Activity::default();
+        activity.record(Event::Started { addr, operation: Operation::Delete, id: Some(&id) });
+        let started = activity.running.values().next().unwrap().started;
+        let mut out = String::new();
+        for seconds in [9, 10, 11, 19, 70] {
+            let now = started + Duration::from_secs(seconds);
+            activity.remind(&mut out, &Lines { style: Style::PLAIN }, now);
+        }
+        assert_eq!(
+            out,
+            "a_b.c: Still destroying... [id=7, 10s elapsed]\n\
+             a_b.c: Still destroying... [id=7, 1m10s elapsed]\n"
+        );
+    }
+}
