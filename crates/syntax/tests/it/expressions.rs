@@ -1,0 +1,21 @@
+use purlin_syntax::ast::Expr;
+use purlin_syntax::*;
+
+use crate::print::{Printer, check_cases};
+
+fn check(name: &str, parse: fn(&SourceFile) -> (Expr, Diagnostics)) {
+    check_cases(name, |file| match parse(file) {
+        (expr, diagnostics) if diagnostics.is_empty() => Printer(file).expr(&expr),
+        (_, diagnostics) => Printer(file).diagnostics(&diagnostics),
+    });
+}
+
+#[test]
+fn expressions() {
+    check("expressions", parse_expression);
+}
+
+#[test]
+fn template_files() {
+    check("templates", parse_template);
+}

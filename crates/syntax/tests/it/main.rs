@@ -1,0 +1,6 @@
+mod bodies;
+mod expressions;
+mod format;
+mod limits;
+mod print;
+mod properties;
