@@ -8,7 +8,7 @@ use std::path::Path;
 use purlin_model::SavedPlan;
 use purlin_syntax::Diagnostic;
 
-use crate::{io_error, wire};
+use crate::{decode_state, io_error, wire};
 
 const SIGNATURE: &[u8] = b"purlin plan\n";
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
@@ -16,6 +16,11 @@ const VERSION: u32 = 1;
 
 /// Writes a plan that only its owner can read, since it holds secrets.
 pub fn write_plan(path: &Path, plan: &SavedPlan) -> Result<(), Diagnostic> {
+    if holds_state(path) {
+        return Err(Diagnostic::error("Cannot write the plan")
+            .detail(format!("{} is a state file, which the plan would replace.", path.display()))
+            .hint("Give the plan another name."));
+    }
     let write = || -> io::Result<()> {
         let mut options = OpenOptions::new();
         let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(path)?;
@@ -27,6 +32,13 @@ pub fn write_plan(path: &Path, plan: &SavedPlan) -> Result<(), Diagnostic> {
         file.write_all(&encode_plan(plan))
     };
     write().map_err(|cause| io_error("write the plan", path, cause))
+}
+
+fn holds_state(path: &Path) -> bool {
+    // Reading a pipe or a terminal would wait.
+    path.is_file()
+        && std::fs::read(path)
+            .is_ok_and(|bytes| decode_state(&bytes, "").is_ok_and(|state| state.stamp.is_some()))
 }
 
 pub fn read_plan(path: &Path) -> Result<SavedPlan, Diagnostic> {

@@ -59,7 +59,6 @@ impl JournalFile {
     }
 
     /// Returns once the records are durable, all of them or none.
-    #[expect(clippy::ptr_arg, reason = "only sized types have a wire form")]
     pub(crate) fn commit(&mut self, records: &Vec<Record>) -> io::Result<()> {
         if std::mem::replace(&mut self.broken, true) {
             return Err(io::Error::other("an earlier write to it failed"));

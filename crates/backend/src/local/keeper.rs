@@ -121,8 +121,9 @@ impl Keeper {
         state: &State,
         after: Option<&Stamp>,
     ) -> Result<Stamp, Diagnostic> {
-        self.progress = None;
+        // If this fails, the progress is still worth one more try when the keeper is dropped.
         let stamp = self.write(state, after)?;
+        self.progress = None;
         self.discard_spent_journal();
         Ok(stamp)
     }
@@ -174,6 +175,9 @@ impl Keeper {
 
     fn replace_file(&mut self, next: &Revision, content: &str) -> Result<(), Diagnostic> {
         let loses_content = self.stored().is_some_and(|stored| stored.digest != next.digest);
+        // A run that starts from nothing has nothing to back up, and its own snapshots must not
+        // replace a backup that may be all that is left of a lost state.
+        self.backed_up |= self.stored().is_none();
         let StateStore { root, write_path, backup_path, .. } = &self.store;
         let failed = |cause| io_error("write the state", write_path, cause);
         let file = match &mut self.file {

@@ -13,6 +13,7 @@ use purlin_syntax::Diagnostic;
 
 use super::committer::Committer;
 use super::keeper::Keeper;
+use super::sync_parent;
 use crate::{encode_state, state_digest};
 
 /// A state that is open for writing, and the [`Journal`] of the run that writes it. Dropping it
@@ -78,17 +79,20 @@ impl Journal for Session {
 }
 
 fn check_succession(current: &State, next: &State) -> Result<(), Diagnostic> {
-    let (Some(old), Some(new)) = (&current.stamp, &next.stamp) else { return Ok(()) };
-    let detail = if current.is_empty() || old.lineage.is_empty() || new.lineage.is_empty() {
-        return Ok(());
-    } else if old.lineage != new.lineage {
-        format!("It has the lineage {:?}, and the stored state {:?}.", new.lineage, old.lineage)
-    } else if new.serial < old.serial {
-        format!("It has the serial {}, and the stored state is at {}.", new.serial, old.serial)
-    } else if new.serial == old.serial && state_digest(current) != state_digest(next) {
-        format!("It has the stored state's serial, {}, and other content.", old.serial)
-    } else {
-        return Ok(());
+    let Some(old) = current.stamp.as_ref().filter(|_| !current.is_empty()) else { return Ok(()) };
+    let detail = match &next.stamp {
+        None => "It is an empty file.".to_owned(),
+        Some(new) if old.lineage.is_empty() || new.lineage.is_empty() => return Ok(()),
+        Some(new) if old.lineage != new.lineage => {
+            format!("It has the lineage {:?}, and the stored state {:?}.", new.lineage, old.lineage)
+        }
+        Some(new) if new.serial < old.serial => {
+            format!("It has the serial {}, and the stored state is at {}.", new.serial, old.serial)
+        }
+        Some(new) if new.serial == old.serial && state_digest(current) != state_digest(next) => {
+            format!("It has the stored state's serial, {}, and other content.", old.serial)
+        }
+        Some(_) => return Ok(()),
     };
     Err(Diagnostic::error("The given state does not follow the stored one")
         .detail(detail)
@@ -122,5 +126,6 @@ fn write_rescue_file(root: &Path, text: &str) -> io::Result<String> {
     let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
     let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
     written.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+    let _ = sync_parent(&path);
     Ok(name)
 }

@@ -66,15 +66,31 @@ impl StateFile {
         Ok(bytes)
     }
 
-    /// Copies the contents to a file that, if new, is as private as this one.
+    /// Copies the contents to a file as private as this one. A failure leaves an older copy whole.
     pub(super) fn copy_to(&self, path: &Path) -> io::Result<()> {
         if os::is_at(&self.file, path) {
             return Err(io::Error::other("it is the state file itself"));
         }
-        let mut options = OpenOptions::new();
-        options.write(true).create(true).truncate(true).mode(self.file.metadata()?.mode() & 0o777);
-        (&self.file).rewind()?;
-        io::copy(&mut &self.file, &mut options.open(path)?).map(drop)
+        let mode = self.file.metadata()?.mode() & 0o777;
+        let copy = |path: &Path| {
+            let mut options = OpenOptions::new();
+            let mut copy = options.write(true).create(true).truncate(true).mode(mode).open(path)?;
+            (&self.file).rewind()?;
+            io::copy(&mut &self.file, &mut copy).map(|_| copy)
+        };
+        if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
+            return copy(path).map(drop);
+        }
+        let path = os::resolve(path);
+        let new_path = hidden_sibling(&path, "purlin-new");
+        let _ = fs::remove_file(&new_path);
+        let renamed = copy(&new_path)
+            .and_then(|new| new.sync_all())
+            .and_then(|()| fs::rename(&new_path, &path));
+        renamed.or_else(|cause| {
+            let _ = fs::remove_file(&new_path);
+            if forbids_renaming(&cause) { copy(&path)?.sync_all() } else { Err(cause) }
+        })
     }
 
     /// Returns once the new contents are durable.
@@ -91,11 +107,7 @@ impl StateFile {
             }
             Err(cause) => {
                 let _ = fs::remove_file(&self.new_path);
-                match cause.kind() {
-                    // The file is a mount point, or its folder is closed to us.
-                    ErrorKind::ResourceBusy | ErrorKind::PermissionDenied => self.overwrite(parts),
-                    _ => Err(cause),
-                }
+                if forbids_renaming(&cause) { self.overwrite(parts) } else { Err(cause) }
             }
         }
     }
@@ -127,9 +139,16 @@ impl StateFile {
     }
 
     fn overwrite(&self, parts: &[&str]) -> io::Result<()> {
+        // Growing by spaces first lets a full disk fail the write while the old state is whole.
+        let old_len = self.file.metadata()?.len();
+        let new_len: usize = parts.iter().map(|part| part.len()).sum();
+        let spaces = vec![b' '; new_len.saturating_sub(old_len as usize)];
+        self.file
+            .write_all_at(&spaces, old_len)
+            .inspect_err(|_| drop(self.file.set_len(old_len)))?;
         (&self.file).rewind()?;
         write_parts(&self.file, parts)?;
-        self.file.set_len((&self.file).stream_position()?)?;
+        self.file.set_len(new_len as u64)?;
         self.file.sync_all()
     }
 
@@ -155,8 +174,10 @@ impl StateFile {
         awaited.write_all_at(first, 0)?;
         let renamed = awaited.sync_all().and_then(|()| fs::rename(&self.old_path, &self.path));
         renamed.inspect_err(|_| spoil(awaited))?;
+        // Until the rename is durable, a power cut gives the name back to the file it replaced.
+        let synced = os::sync_parent(&self.path);
         spoil(&self.file);
-        os::sync_parent(&self.path)
+        synced
     }
 }
 
@@ -194,6 +215,11 @@ fn open(path: &Path) -> io::Result<(PathBuf, File, bool)> {
     }
     let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)?;
     Ok((os::resolve(path), file, created))
+}
+
+/// Whether the file is a mount point, or its folder is closed to us.
+fn forbids_renaming(cause: &io::Error) -> bool {
+    matches!(cause.kind(), ErrorKind::ResourceBusy | ErrorKind::PermissionDenied)
 }
 
 fn write_parts(mut file: &File, parts: &[&str]) -> io::Result<()> {

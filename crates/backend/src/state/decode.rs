@@ -29,8 +29,14 @@ pub fn decode_state(bytes: &[u8], name: &str) -> Result<State, Diagnostic> {
 type Decoded<T> = Result<T, String>;
 
 fn parse(bytes: &[u8]) -> Decoded<StoredState<'_>> {
-    let text = std::str::from_utf8(bytes).ok().filter(|text| text.trim_start().starts_with('{'));
-    let text = text.ok_or("it is not a JSON object")?;
+    // What `state pull > FILE` leaves in PowerShell. The other programs refuse it too.
+    if let [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes {
+        return Err("it starts with a byte order mark. Save it as UTF-8 without one".to_owned());
+    }
+    let text = std::str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
+    if !text.trim_start().starts_with('{') {
+        return Err("it is not a JSON object".to_owned());
+    }
     let parsed = serde_json::from_str::<StoredState>(text);
     if !parsed.as_ref().is_ok_and(|stored| stored.version == 4) {
         // Another format has other fields, so its version explains more than any mismatch does.
