@@ -1,0 +1,6 @@
+mod codec;
+mod journal;
+mod lock;
+mod plan_file;
+mod storage;
+mod support;
