@@ -9,6 +9,8 @@ use purlin_syntax::ast::{Expr, Ident};
 use purlin_syntax::{Attribute, Body, FileId, Span};
 use purlin_value::{Path, Str, Value};
 
+use crate::{Mock, TestNames};
+
 /// The files of one folder, with overrides applied.
 #[derive(Clone, Debug, Default)]
 pub struct Module {
@@ -65,6 +67,26 @@ pub struct Variable {
     pub validations: Vec<Condition>,
     pub parsing: Parsing,
     pub span: Span,
+}
+
+impl Variable {
+    /// What an empty `variable` block declares.
+    pub fn untyped(name: Str, span: Span) -> Self {
+        Self {
+            name,
+            constraint: TypeConstraint::any(),
+            default: None,
+            sensitive: false,
+            ephemeral: false,
+            nullable: true,
+            constant: false,
+            deprecated: None,
+            description: None,
+            validations: Vec::new(),
+            parsing: Parsing::Literal,
+            span,
+        }
+    }
 }
 
 /// How the text of `-var` or `TF_VAR_*` is read.
@@ -221,6 +243,10 @@ pub struct ProviderBlock {
     pub for_each: Option<Expr>,
     /// The deprecated `version` argument.
     pub version: Option<Constraints>,
+    /// Set for a test's `mock_provider`, which has no settings.
+    pub mock: Option<Arc<Mock>>,
+    /// Set for a block from a test file, once it is part of a run's configuration.
+    pub test_names: Option<Arc<TestNames>>,
     pub span: Span,
 }
 

@@ -39,10 +39,7 @@ pub(crate) fn parse_folder(
                 sources.push(source);
                 overrides.push(is_override);
             }
-            Err(error) => problems.push(
-                Diagnostic::error("Unreadable file")
-                    .detail(format!("Cannot read {path}: {error}.")),
-            ),
+            Err(error) => problems.push(unreadable_file(&path, &error)),
         }
     }
     let parsed = parse_all(&sources).into_iter().zip(sources.iter().zip(overrides));
@@ -51,6 +48,14 @@ pub(crate) fn parse_folder(
         ParsedFile { id: source.id, body, is_override }
     });
     Ok(parsed.collect())
+}
+
+pub(crate) fn parse(source: &SourceFile) -> (Body, Diagnostics) {
+    if source.name.ends_with(".json") { parse_json_file(source) } else { parse_file(source) }
+}
+
+pub(crate) fn unreadable_file(path: &str, error: &io::Error) -> Diagnostic {
+    Diagnostic::error("Unreadable file").detail(format!("Cannot read {path}: {error}."))
 }
 
 fn choose(mut names: Vec<String>) -> Vec<(bool, String)> {
@@ -79,13 +84,7 @@ fn parse_all(sources: &[Arc<SourceFile>]) -> Vec<(Body, Diagnostics)> {
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(source) = sources.get(index) else { return };
-            results[index].get_or_init(|| {
-                if source.name.ends_with(".json") {
-                    parse_json_file(source)
-                } else {
-                    parse_file(source)
-                }
-            });
+            results[index].get_or_init(|| parse(source));
         }
     };
     thread::scope(|scope| {

@@ -15,6 +15,7 @@ mod reference;
 mod requirements;
 mod saved;
 mod statics;
+mod testing;
 mod tree;
 
 pub use blocks::*;
@@ -25,4 +26,5 @@ pub use providers::{KeySite, ResolvedProvider};
 pub use requirements::VersionPolicy;
 pub use saved::SavedFiles;
 pub use statics::StaticScope;
+pub use testing::*;
 pub use tree::{Config, ModuleNode};

@@ -39,6 +39,8 @@ pub enum Purpose {
     Inspect,
     /// The root module may be one that expects provider configurations from a caller.
     Validate,
+    /// Test files may add provider configurations, so none counts as absent yet.
+    Test,
     Run,
 }
 
@@ -63,7 +65,7 @@ pub struct ModuleRequest<'a> {
 
 /// Loads in steps, because root variables are read between the root module and the rest.
 pub struct Loader<'a> {
-    options: LoadOptions<'a>,
+    pub(crate) options: LoadOptions<'a>,
     /// `None` for a folder whose errors have been reported.
     folders: HashMap<String, Option<Arc<Module>>>,
 }
@@ -134,6 +136,36 @@ impl<'a> Loader<'a> {
         let mut seen = HashSet::new();
         problems.extend(found.into_iter().filter(|problem| seen.insert(problem.clone())));
         config.filter(|_| !failed)
+    }
+
+    /// The folder of a module that is called from `parent_dir`.
+    pub(crate) fn locate(
+        &self,
+        request: &ModuleRequest,
+        parent_dir: &str,
+        locator: &mut dyn ModuleLocator,
+    ) -> Result<String, Diagnostics> {
+        let dir = if is_local(request.source) {
+            self.local_dir(request, parent_dir)
+        } else {
+            locator.locate(request)
+        };
+        Ok(join(&dir?, ""))
+    }
+
+    fn local_dir(&self, request: &ModuleRequest, parent_dir: &str) -> Result<String, Diagnostics> {
+        if request.version.is_some() {
+            let detail = "Only a module from a registry can have a version, and this source is a local path.";
+            return Err(Diagnostic::error("Version on a local module")
+                .at(request.source_span)
+                .detail(detail)
+                .into());
+        }
+        let dir = join(parent_dir, &request.source.replace('\\', "/"));
+        self.options
+            .files
+            .module_dir(request.path, &dir)
+            .map_err(|error| unreadable(&dir, &error).at(request.span).into())
     }
 
     fn module(
@@ -258,12 +290,7 @@ impl Walk<'_, '_> {
             span: call.span,
             source_span: call.source.span,
         };
-        let dir = if is_local(&source) {
-            self.local_dir(&request, scope.dir)
-        } else {
-            self.locator.locate(&request)
-        };
-        let dir = self.problems.take(dir).map(|dir| join(&dir, ""))?;
+        let dir = self.problems.take(self.loader.locate(&request, scope.dir, self.locator))?;
         let module = self.loader.module(&dir, Some(call.span), &mut self.problems)?;
         if self.loader.options.purpose != Purpose::Inspect
             && self.checked.insert((call.span, dir.clone()))
@@ -271,22 +298,6 @@ impl Walk<'_, '_> {
             check_arguments(call, &module, &mut self.problems);
         }
         Some(ModuleNode { path, dir, module, children: BTreeMap::new(), source, version })
-    }
-
-    fn local_dir(&self, request: &ModuleRequest, parent_dir: &str) -> Result<String, Diagnostics> {
-        if request.version.is_some() {
-            let detail = "Only a module from a registry can have a version, and this source is a local path.";
-            return Err(Diagnostic::error("Version on a local module")
-                .at(request.source_span)
-                .detail(detail)
-                .into());
-        }
-        let dir = join(parent_dir, &request.source.replace('\\', "/"));
-        self.loader
-            .options
-            .files
-            .module_dir(request.path, &dir)
-            .map_err(|error| unreadable(&dir, &error).at(request.span).into())
     }
 }
 

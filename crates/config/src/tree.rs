@@ -18,7 +18,7 @@ pub struct Config {
 }
 
 /// A module at one place in the tree.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ModuleNode {
     pub path: ModulePath,
     /// The value of `path.module`.

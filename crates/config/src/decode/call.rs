@@ -38,7 +38,7 @@ impl Decoder {
             call.source = source.expr;
         }
         call.version = take(&mut content, "version").map(|version| version.expr).or(call.version);
-        call.depends_on.extend(self.depends_on(&mut content));
+        call.depends_on.extend(self.depends_on(&content));
         let mut lifecycle = self.lifecycle_content(&mut content, &LIFECYCLE);
         self.repetition(&mut content, &mut lifecycle, &mut call.repetition);
         let providers = content
@@ -58,7 +58,7 @@ impl Decoder {
         );
     }
 
-    fn passed_providers(&mut self, attribute: &Attribute) -> Vec<PassedProvider> {
+    pub(super) fn passed_providers(&mut self, attribute: &Attribute) -> Vec<PassedProvider> {
         let ExprKind::Object(entries) = attribute.bare().kind else {
             self.error(
                 attribute.expr.span,

@@ -6,12 +6,14 @@
 mod arguments;
 mod call;
 mod condition;
+mod mock;
 mod provider;
 mod provisioner;
 mod refactoring;
 mod references;
 mod resource;
 mod settings;
+mod test_file;
 mod values;
 
 use std::collections::BTreeMap;
@@ -23,6 +25,7 @@ use purlin_model::ResourceMode;
 use purlin_syntax::{Block, Body, Content, Diagnostic, Diagnostics, Shape, Span, StaticShape};
 
 pub(crate) use self::resource::implied_provider;
+pub(crate) use self::test_file::decode_test;
 use crate::Module;
 use crate::folder::ParsedFile;
 

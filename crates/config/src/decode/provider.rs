@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use purlin_model::{Constraints, ProviderAddr};
 use purlin_syntax::ast::{Expr, ExprKind, StepKind};
-use purlin_syntax::{Attribute, Block, Diagnostic, Span, StaticShape, is_identifier};
+use purlin_syntax::{Attribute, Block, Content, Diagnostic, Span, StaticShape, is_identifier};
 use purlin_value::Str;
 
 use super::arguments::take;
@@ -24,8 +24,37 @@ impl Decoder {
         let name = block.labels[0].name.clone();
         let Some(()) = self.problems.take(check_provider_name(&name, block.header)) else { return };
         let (mut content, body) = self.meta_arguments(&block.body, &PROVIDER);
-        let alias = self.string(&content, "alias");
-        if let Some(attribute) = take(&mut content, "alias")
+        let (provider, for_each) = self.alias_and_for_each(name, &mut content);
+        let version = take(&mut content, "version").and_then(|attribute| {
+            let detail =
+                "Move the version constraint to the provider's entry in \"required_providers\".";
+            self.warn(attribute.expr.span, "Version in a provider block is deprecated", detail);
+            self.provider_constraints(&attribute.literal())
+        });
+        for Attribute { name, .. } in &content.attributes {
+            let detail = format!("\"{}\" is not allowed in a \"provider\" block.", name.name);
+            self.error(name.span, "Reserved argument name", detail);
+        }
+        self.refuse_remaining_blocks(&content, block);
+        let (mock, test_names) = (None, None);
+        self.declare_provider(ProviderBlock {
+            provider,
+            body,
+            for_each,
+            version,
+            mock,
+            test_names,
+            span: block.header,
+        });
+    }
+
+    pub(super) fn alias_and_for_each(
+        &mut self,
+        name: Str,
+        content: &mut Content,
+    ) -> (ProviderRef, Option<Expr>) {
+        let alias = self.string(content, "alias");
+        if let Some(attribute) = take(content, "alias")
             && alias.as_ref().is_some_and(|alias| !is_identifier(alias))
         {
             self.error(
@@ -34,13 +63,7 @@ impl Decoder {
                 "An alias must be a valid name, such as \"west\".",
             );
         }
-        let version = take(&mut content, "version").and_then(|attribute| {
-            let detail =
-                "Move the version constraint to the provider's entry in \"required_providers\".";
-            self.warn(attribute.expr.span, "Version in a provider block is deprecated", detail);
-            self.provider_constraints(&attribute.literal())
-        });
-        let for_each = take(&mut content, "for_each").map(|attribute| attribute.expr);
+        let for_each = take(content, "for_each").map(|attribute| attribute.expr);
         if let Some(for_each) = for_each.as_ref().filter(|_| alias.is_none()) {
             self.error(
                 for_each.span,
@@ -48,22 +71,10 @@ impl Decoder {
                 "A provider block with for_each must have an alias.",
             );
         }
-        for Attribute { name, .. } in &content.attributes {
-            let detail = format!("\"{}\" is not allowed in a \"provider\" block.", name.name);
-            self.error(name.span, "Reserved argument name", detail);
-        }
-        self.refuse_remaining_blocks(&content, block);
-        let provider = ProviderRef { name, alias };
-        self.declare_provider(ProviderBlock {
-            provider,
-            body,
-            for_each,
-            version,
-            span: block.header,
-        });
+        (ProviderRef { name, alias }, for_each)
     }
 
-    fn declare_provider(&mut self, mut block: ProviderBlock) {
+    pub(super) fn declare_provider(&mut self, mut block: ProviderBlock) {
         let found = self.module.providers.get(&block.provider).cloned();
         // A default configuration always exists, if only by implication.
         if self.overriding && (found.is_some() || block.provider.alias.is_some()) {

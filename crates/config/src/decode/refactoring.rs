@@ -37,7 +37,7 @@ impl Decoder {
         self.error(block.header, "Invalid \"moved\" addresses", problem);
     }
 
-    fn address<T>(&mut self, parsed: Result<T, AddrError>, span: Span) -> Option<T> {
+    pub(super) fn address<T>(&mut self, parsed: Result<T, AddrError>, span: Span) -> Option<T> {
         parsed.map_err(|error| self.error(span, "Invalid address", error.to_string())).ok()
     }
 
@@ -89,9 +89,7 @@ impl Decoder {
 
     fn removed_target(&mut self, attribute: &Attribute) -> Option<Target> {
         let target = self.address(Target::from_expr(&attribute.bare()), attribute.expr.span)?;
-        let problem = if matches!(target, Target::Instance(_))
-            || target.module().0.iter().any(|step| !step.key.is_none())
-        {
+        let problem = if has_keys(&target) {
             "A \"removed\" block applies to every instance, so its address takes no keys."
         } else if target.resource().is_some_and(|resource| resource.mode != ResourceMode::Managed) {
             "Data sources and ephemeral resources need no \"removed\" block: just delete their own blocks."
@@ -155,4 +153,9 @@ impl Decoder {
             !resource.names_provider() || resource.provider.provider != *provider
         })
     }
+}
+
+pub(super) fn has_keys(target: &Target) -> bool {
+    matches!(target, Target::Instance(_))
+        || target.module().0.iter().any(|step| !step.key.is_none())
 }

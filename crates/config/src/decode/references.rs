@@ -5,7 +5,7 @@ use purlin_syntax::{Attribute, Content, Diagnostic, FileId, Sources, Span, parse
 use purlin_value::{Path, PathStep, Str};
 
 use super::Decoder;
-use super::arguments::take;
+
 use crate::{ProviderRef, ProviderUse};
 
 /// A name and the steps after it, if the expression has that form.
@@ -40,16 +40,19 @@ fn is_static(expr: &Expr) -> bool {
 }
 
 impl Decoder {
-    pub(super) fn depends_on(&mut self, content: &mut Content) -> Vec<Expr> {
-        let Some(attribute) = take(content, "depends_on") else { return Vec::new() };
-        let elements = self.list(attribute.bare());
-        if let Some(first) = elements.first().filter(|_| self.overriding) {
+    pub(super) fn depends_on(&mut self, content: &Content) -> Vec<Expr> {
+        let references = self.references(content, "depends_on");
+        if let Some(first) = references.first().filter(|_| self.overriding) {
             self.error(first.span, "Unsupported override", "\"depends_on\" cannot be overridden.");
         }
-        elements
-            .into_iter()
-            .filter_map(|element| self.static_reference(element, &attribute))
-            .collect()
+        references
+    }
+
+    /// An argument that lists plain references.
+    pub(super) fn references(&mut self, content: &Content, name: &str) -> Vec<Expr> {
+        let Some(attribute) = content.get(name) else { return Vec::new() };
+        let elements = self.list(attribute.bare()).into_iter();
+        elements.filter_map(|element| self.static_reference(element, attribute)).collect()
     }
 
     /// An entry of `ignore_changes`.

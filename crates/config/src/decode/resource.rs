@@ -55,7 +55,7 @@ impl Decoder {
             self.refuse_in_check(&content);
         }
         self.choose_provider(&mut content, &mut resource);
-        resource.depends_on.extend(self.depends_on(&mut content));
+        resource.depends_on.extend(self.depends_on(&content));
         let mut lifecycle = self.lifecycle_content(&mut content, &LIFECYCLE);
         self.repetition(&mut content, &mut lifecycle, &mut resource.repetition);
         self.lifecycle(lifecycle, &mut resource);

@@ -88,20 +88,7 @@ impl Decoder {
                 block.header,
             );
         }
-        Some(Variable {
-            name: name.clone(),
-            constraint: TypeConstraint::any(),
-            default: None,
-            sensitive: false,
-            ephemeral: false,
-            nullable: true,
-            constant: false,
-            deprecated: None,
-            description: None,
-            validations: Vec::new(),
-            parsing: Parsing::Literal,
-            span: block.header,
-        })
+        Some(Variable::untyped(name.clone(), block.header))
     }
 
     /// Reads the default, or converts the one that an override leaves in place.
@@ -202,7 +189,7 @@ impl Decoder {
         output.deprecated = self.deprecation(&content, None).or(output.deprecated);
         self.read_bool(&content, "sensitive", &mut output.sensitive);
         self.read_bool(&content, "ephemeral", &mut output.ephemeral);
-        output.depends_on.extend(self.depends_on(&mut content));
+        output.depends_on.extend(self.depends_on(&content));
         output.preconditions.extend(self.conditions(&mut content, "precondition"));
         self.refuse_remaining_blocks(&content, block);
         self.declare(

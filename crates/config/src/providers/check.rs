@@ -20,7 +20,8 @@ pub(crate) fn check_providers(config: &Config, problems: &mut Diagnostics) {
         checker.instance_keys(module);
     }
     checker.children(&config.root, None);
-    if config.purpose != Purpose::Inspect && !checker.problems.has_errors() {
+    if matches!(config.purpose, Purpose::Validate | Purpose::Run) && !checker.problems.has_errors()
+    {
         config.modules().for_each(|node| checker.presence(node));
     }
 }
