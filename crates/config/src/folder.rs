@@ -51,7 +51,18 @@ pub(crate) fn parse_folder(
 }
 
 pub(crate) fn parse(source: &SourceFile) -> (Body, Diagnostics) {
-    if source.name.ends_with(".json") { parse_json_file(source) } else { parse_file(source) }
+    if source.name.ends_with(".json") {
+        return parse_json_file(source);
+    }
+    let (body, mut problems) = parse_file(source);
+    // A first comment then runs to the end of the file, and hides every block.
+    if !source.text.contains('\n') && source.text.trim_end().contains('\r') {
+        let detail =
+            format!("{} ends its lines with CR alone, so it is read as one line.", source.name);
+        let problem = Diagnostic::warning("Unsupported line endings").detail(detail);
+        problems.push(problem.hint("Save it with LF or CRLF line endings."));
+    }
+    (body, problems)
 }
 
 pub(crate) fn unreadable_file(path: &str, error: &io::Error) -> Diagnostic {

@@ -124,6 +124,11 @@ impl Inputs {
             .collect()
     }
 
+    /// Every name that was given a value, declared or not.
+    pub fn names(&self) -> impl Iterator<Item = &Str> {
+        self.given.keys()
+    }
+
     /// The value given for one variable, if any.
     pub fn get(&self, variable: &Variable) -> Result<Option<InputValue>, Diagnostics> {
         let Some((given, origin)) = self.given.get(&variable.name) else { return Ok(None) };

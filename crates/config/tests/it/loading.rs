@@ -169,3 +169,32 @@ fn providers_are_inherited_passed_and_keyed() {
         hashicorp/tls ""
     "#]].assert_eq(&lines);
 }
+
+#[test]
+fn test_files_are_found_by_name_with_their_helpers_and_providers() {
+    let helper = "run \"setup\" {\n module { source = \"./setup\" }\n}\nprovider \"tls\" {}";
+    let folder = Folder::new(&[
+        ("z.tftest.json", r#"{"run": {"a": {"command": "plan"}}}"#),
+        ("checks/a.tftest.hcl", helper),
+        ("checks/b.tftest.hcl", "shadowed {"),
+        ("checks/b.tofutest.hcl", "mock_provider \"aws\" {}"),
+        ("checks/deeper/c.tftest.hcl", "broken {"),
+        ("tests/d.tftest.hcl", "broken {"),
+        ("setup/main.tf", "resource \"random_id\" \"a\" {}"),
+    ]);
+    let tests = folder.tests("./checks/", &mut Default::default()).unwrap();
+    let names: Vec<_> = tests.iter().map(|file| &file.name).collect();
+    assert_eq!(names, ["checks/a.tftest.hcl", "checks/b.tofutest.hcl", "z.tftest.json"]);
+    assert_eq!(tests[2].runs[0].command, TestCommand::Plan);
+    let (helper, config) = tests[0].helpers().next().unwrap();
+    assert_eq!((&*helper.path.0.join("."), &*config.root.dir), ("test.checks.a.setup", "setup"));
+    let required = folder.config().required_providers_with(&tests);
+    assert_eq!(Vec::from_iter(required.keys().map(|it| &*it.name)), ["random", "tls"]);
+}
+
+#[test]
+fn a_file_that_one_comment_swallows_gets_a_warning() {
+    let folder = Folder::new(&[("main.tf", "# Old line endings\rlocals { a = 1 }\r")]);
+    let (_, problems) = folder.load(folder.options());
+    assert_eq!(folder.describe(&problems), "Warning: Unsupported line endings\n");
+}

@@ -50,6 +50,10 @@ impl Folder {
         config.unwrap_or_else(|| panic!("{problems:#?}"))
     }
 
+    fn tests(&self, dir: &str, problems: &mut Diagnostics) -> Option<Vec<TestFile>> {
+        Loader::new(self.options()).load_tests(dir, &mut Vendored, &|_| Ok(None), problems)
+    }
+
     /// One line for each problem.
     fn describe(&self, problems: &Diagnostics) -> String {
         let lines = problems.iter().map(|problem| {
