@@ -13,6 +13,7 @@ use purlin_syntax::{Diagnostic, Diagnostics};
 
 pub(crate) use self::method::{Location, Method};
 use self::syntax::{Item, Mistake};
+use crate::files::text_of;
 use crate::{Env, variable};
 
 /// The settings that decide where providers come from. Others in the files are passed over.
@@ -69,7 +70,7 @@ impl CliConfig {
             };
             problem.detail(format!("Cannot read {}: {error}.", file.display()))
         })?;
-        let items = syntax::parse(&String::from_utf8_lossy(&bytes));
+        let items = syntax::parse(&text_of(&bytes));
         let applied =
             items.and_then(|items| items.iter().try_for_each(|it| self.apply(it, env, cwd)));
         applied.map_err(|(line, reason)| {

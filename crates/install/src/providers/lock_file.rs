@@ -9,7 +9,7 @@ use purlin_model::{Constraints, ProviderAddr, Version};
 use purlin_syntax::ast::{Expr, ExprKind};
 use purlin_syntax::{Block, Diagnostic, Diagnostics, Sources, Span, StaticShape, parse_file};
 
-use crate::files::unless_missing;
+use crate::files::{text_of, unless_missing};
 
 /// The lock file's name, in the root module's folder.
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";
@@ -39,7 +39,7 @@ impl LockFile {
                 .detail(format!("Cannot read {LOCK_FILE}: {error}."))
         })?;
         let Some(bytes) = bytes else { return Ok(Self::default()) };
-        let file = sources.add(LOCK_FILE, String::from_utf8_lossy(&bytes));
+        let file = sources.add(LOCK_FILE, text_of(&bytes));
         let (body, problems) = parse_file(&file);
         if problems.has_errors() {
             return Err(problems);

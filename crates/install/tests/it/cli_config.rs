@@ -31,9 +31,12 @@ fn every_way_of_writing_a_mirror_is_read() {
         provider_installation {\r\n  filesystem_mirror {\r\n    \"path\" = \"../m\"\r\n    include = [\"ACME/*\",]\r\n  }\r\n}";
     let json = r#"{"provider_installation": {"filesystem_mirror": [{"path": "../none"}, {"path": "../m"}]}}"#;
     let listed = r#"{"provider_installation": [{"filesystem_mirror": {"path": "../m"}}]}"#;
-    for (file, text) in
-        [(".terraform.d/a.tfrc", native), (".terraform.d/a.tfrc.json", json), (".tofurc", listed)]
-    {
+    for (file, text) in [
+        (".terraform.d/a.tfrc", native),
+        (".terraform.d/a.tfrc.json", json),
+        (".tofurc", listed),
+        (".tofurc", &native.replace('\n', "")),
+    ] {
         let folder = Folder::new();
         folder.unpacked("m", "acme/a", "1.0.0");
         folder.write(file, text);

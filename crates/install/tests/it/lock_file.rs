@@ -32,6 +32,7 @@ fn read(source: &str) -> String {
 #[test]
 fn it_is_written_as_it_was_read() {
     assert_eq!(read(SAMPLE), SAMPLE);
+    assert_eq!(read(&SAMPLE.replace('\n', "\r")), SAMPLE);
     assert_eq!(read(&format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"))), SAMPLE);
 }
 
