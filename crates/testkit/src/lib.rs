@@ -2,6 +2,8 @@
 //!
 //! Invariant: the commands it makes reach no network beyond loopback.
 
+pub mod lab;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -36,7 +38,8 @@ impl Tools {
     pub fn cli_config(&self, more_mirrors: &[&Path]) -> String {
         let mirror = self.mirror();
         let paths = std::iter::once(&*mirror).chain(more_mirrors.iter().copied());
-        let blocks: String = paths.map(|path| format!("  filesystem_mirror {{ path = {path:?} }}\n")).collect();
+        let blocks: String =
+            paths.map(|path| format!("  filesystem_mirror {{ path = {path:?} }}\n")).collect();
         format!("disable_checkpoint = true\nprovider_installation {{\n{blocks}}}\n")
     }
 }
@@ -45,12 +48,17 @@ impl Tools {
 pub fn isolated(program: impl AsRef<Path>, dir: &Path) -> Command {
     let mut command = Command::new(program.as_ref());
     for (name, _) in std::env::vars_os() {
-        if ["TF_", "TOFU_", "AWS_", "PURLIN_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["TF_", "TOFU_", "AWS_", "PURLIN_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(name);
         }
     }
     command.current_dir(dir).stdin(Stdio::null());
     command.env("CHECKPOINT_DISABLE", "1").env("AWS_EC2_METADATA_DISABLED", "true");
+    // The lab provider has no TLS.
+    command.env("TF_DISABLE_PLUGIN_TLS", "1");
     command
 }
 
@@ -59,6 +67,9 @@ pub fn skip<T>(reason: &str) -> Option<T> {
     assert!(std::env::var_os("CI").is_none(), "{reason}; run the tests with scripts/test");
     // Written directly, because the test harness swallows `eprintln!` of a passing test.
     let test = std::thread::current().name().unwrap_or("test").to_owned();
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped {test}: {reason}\n").as_bytes());
+    let _ = std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("skipped {test}: {reason}\n").as_bytes(),
+    );
     None
 }
