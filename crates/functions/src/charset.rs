@@ -87,7 +87,7 @@ impl Charset {
         match self {
             Ascii => text.is_ascii().then(|| text.into()),
             Utf16 { little_endian, byte_order_mark } => {
-                let mark = (byte_order_mark && !text.is_empty()).then_some(0xFEFF);
+                let mark = byte_order_mark.then_some(0xFEFF);
                 let to_bytes = if little_endian { u16::to_le_bytes } else { u16::to_be_bytes };
                 Some(mark.into_iter().chain(text.encode_utf16()).flat_map(to_bytes).collect())
             }

@@ -19,7 +19,7 @@ pub trait Context {
     /// whose keys are identifiers. `name` is for messages.
     ///
     /// Must limit recursion, and must reject a reference to a missing variable even in a branch that
-    /// is not taken. An error must not show marked values; it may quote `text`.
+    /// is not taken. The error is shown only if no argument of the call is secret.
     fn render_template(&self, name: &str, text: &str, vars: &Value) -> Result<Value, String>;
 }
 

@@ -84,7 +84,9 @@ impl Signature {
         for (index, (arg, param)) in args.iter_mut().zip(self.each_param()).enumerate() {
             if !param.ty.is_dynamic() && *arg.ty() != param.ty {
                 let mismatch = |error| {
-                    CallError::at(index, format!("must be of type {}", param.ty)).detail(error)
+                    let plain =
+                        CallError::at(index, format!("must be {}", param.ty.with_article()));
+                    if param.ty.is_primitive() { plain } else { plain.detail(error) }
                 };
                 *arg = convert(arg, &param.ty).map_err(mismatch)?;
             }

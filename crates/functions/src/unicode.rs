@@ -21,11 +21,13 @@ pub(crate) fn graphemes(text: &str) -> impl Iterator<Item = &str> {
 /// Unicode 15.1 began to join Indic consonants across a virama. This parts them again.
 fn first_grapheme_length(text: &str) -> usize {
     let is_indic = |c| matches!(c, '\u{900}'..='\u{1CFF}' | '\u{A800}'..='\u{ABFF}' | '\u{10A00}'..='\u{11FFF}');
-    let mut pairs = text.char_indices().zip(text.char_indices().skip(1));
-    // Pair by pair for as long as that suffices, so that a long conjunct is not scanned many times.
-    let first_break = pairs.find(|&((start, _), (end, c))| {
-        text[start..end + c.len_utf8()].graphemes(true).count() > 1
+    let apart = |a, b| String::from_iter([a, b]).graphemes(true).nth(1).is_some();
+    // Only a conjunct joins two characters that would each stand apart from a Latin letter.
+    let mut pairs = text.chars().zip(text.char_indices().skip(1));
+    let first_break = pairs.find(|&(before, (_, c))| {
+        apart(before, c) || is_indic(c) && apart('a', c) && apart(before, 'a')
     });
+    // Looking no further keeps a long conjunct from being scanned many times.
     let searched = match first_break {
         Some((_, (end, c))) if is_indic(c) => &text[..end],
         _ => text,

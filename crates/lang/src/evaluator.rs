@@ -4,7 +4,6 @@
 //! takes its own type from both arms, even if the one not taken fails.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use purlin_syntax::ast::{Expr, ExprKind, StepKind};
 use purlin_syntax::{Diagnostic, Diagnostics, Span};
@@ -12,8 +11,9 @@ use purlin_value::{Kind, MAX_DEPTH, Marks, Number, Str, Type, Value, convert};
 
 use crate::call::Call;
 use crate::env::Env;
-use crate::limits::{Budget, Limit, MAX_RECURSION, with_stack};
+use crate::limits::{Budget, Limit, MAX_RECURSION, MAX_VALUE_SIZE, value_too_large, with_stack};
 use crate::scope::EmptyScope;
+use crate::sharing::Kept;
 use crate::{Scope, console};
 
 /// The value of an expression. After an error it is an unknown of no type, marked as failed.
@@ -54,6 +54,7 @@ pub(crate) struct Evaluator<'s> {
     pub(crate) read_failure: bool,
     pub(crate) impure_calls: usize,
     pub(crate) template_depth: usize,
+    pub(crate) kept: Kept,
     depth: u32,
     budget: Budget,
 }
@@ -70,6 +71,7 @@ impl<'s> Evaluator<'s> {
             impure_calls: 0,
             template_depth: 0,
             depth: 0,
+            kept: Kept::default(),
             budget: Budget::default(),
         }
     }
@@ -102,10 +104,10 @@ impl<'s> Evaluator<'s> {
     }
 
     fn compound(&mut self, expr: &Expr, env: &Env) -> Value {
-        match &expr.kind {
-            ExprKind::Wrapped(inner) | ExprKind::Parens(inner) => self.expr(inner, env),
+        let value = match &expr.kind {
+            ExprKind::Wrapped(inner) | ExprKind::Parens(inner) => return self.expr(inner, env),
             ExprKind::Template(parts) => self.template(parts, expr.span, env),
-            ExprKind::Access { base, steps } => self.access(expr, base, steps, env),
+            ExprKind::Access { base, steps } => return self.access(expr, base, steps, env),
             ExprKind::Call { name, args, expand_last } => {
                 let call = Call { whole: expr, name, args, expand_last: *expand_last };
                 self.shared(expr.span, |this| this.call(call, env))
@@ -113,13 +115,15 @@ impl<'s> Evaluator<'s> {
             ExprKind::Unary { op, operand } => self.unary(*op, operand, env),
             ExprKind::Binary { op, left, right } => self.binary(expr, *op, left, right, env),
             ExprKind::Conditional { condition, then, otherwise } => {
-                self.conditional(condition, [then, otherwise], env)
+                self.shared(expr.span, |this| this.conditional(condition, [then, otherwise], env))
             }
             ExprKind::Tuple(items) => Value::tuple(items.iter().map(|item| self.expr(item, env))),
             ExprKind::Object(entries) => self.object(entries, env),
             ExprKind::For(parts) => self.shared(expr.span, |this| this.for_expr(parts, env)),
             _ => self.expr(expr, env),
-        }
+        };
+        self.check_size(value.expanded_size(), expr.span);
+        if self.exceeded.is_some() { self.fail_silently() } else { value }
     }
 
     /// Runs one level of the recursion, within the limits on stack and on the depth of values.
@@ -177,6 +181,10 @@ impl<'s> Evaluator<'s> {
     pub(crate) fn key(&mut self, expr: &Expr, marks: &mut Marks, env: &Env) -> Option<Str> {
         let key = self.expr(expr, env);
         *marks |= key.marks();
+        self.key_text(key, expr, env)
+    }
+
+    pub(crate) fn key_text(&mut self, key: Value, expr: &Expr, env: &Env) -> Option<Str> {
         match self.require(key, &Type::String, "Invalid object key", expr, env)?.kind() {
             Kind::String(text) => Some(text.clone()),
             _ => None,
@@ -221,25 +229,17 @@ impl<'s> Evaluator<'s> {
         convert(&value, ty).map_err(explain).ok()
     }
 
-    /// The scope's slot for the expression at `span`. A template's spans are not the scope's.
-    fn slot(&self, span: Span) -> Option<&'s OnceLock<Value>> {
-        if self.template_depth == 0 { self.scope.shared(span) } else { None }
+    /// Ends the evaluation if a value that it is making has grown too large.
+    pub(crate) fn check_size(&mut self, expanded_size: usize, span: Span) {
+        if expanded_size > MAX_VALUE_SIZE {
+            self.abort(value_too_large().at(span));
+        }
     }
 
-    /// Computes a value, unless the scope has kept it from another instance.
-    pub(crate) fn shared(&mut self, span: Span, compute: impl FnOnce(&mut Self) -> Value) -> Value {
-        let Some(slot) = self.slot(span) else { return compute(self) };
-        if let Some(value) = slot.get() {
-            return value.clone();
-        }
-        let (errors, impure_calls) = (self.error_count(), self.impure_calls);
-        let value = compute(self);
-        let repeatable = self.impure_calls == impure_calls && !self.read_failure;
-        if repeatable && self.error_count() == errors && self.exceeded.is_none() {
-            // Another thread may have got there first, with an equal value.
-            _ = slot.set(value.clone());
-        }
-        value
+    /// Whether a value computed since there were that many errors and impure calls may be used again.
+    pub(crate) fn is_repeatable(&self, errors: usize, impure_calls: usize) -> bool {
+        let is_clean = self.error_count() == errors && self.exceeded.is_none();
+        is_clean && self.impure_calls == impure_calls && !self.read_failure
     }
 
     /// Records an error, and returns the usual stand-in.

@@ -16,6 +16,7 @@ mod loops;
 mod operators;
 mod render;
 mod scope;
+mod sharing;
 mod source;
 mod splat;
 mod template;

@@ -5,8 +5,10 @@ use purlin_syntax::Diagnostic;
 /// Something that an evaluation can use up.
 #[derive(Clone, Copy)]
 pub(crate) enum Limit {
-    /// Turns of loops and calls of templates.
+    /// Turns of loops.
     Turns,
+    /// Calls of templates.
+    Templates,
     /// Elements and blocks that loops produce.
     Elements,
     /// Bytes that templates produce.
@@ -16,7 +18,8 @@ pub(crate) enum Limit {
 impl Limit {
     const fn max(self) -> usize {
         match self {
-            Limit::Turns => 100_000_000,
+            Limit::Turns => 50_000_000,
+            Limit::Templates => 500_000,
             Limit::Elements => 5_000_000,
             Limit::Text => 512 << 20,
         }
@@ -26,6 +29,9 @@ impl Limit {
         let max = self.max();
         Diagnostic::error("Expression too large").detail(match self {
             Limit::Turns => format!("One expression may loop at most {max} times."),
+            Limit::Templates => {
+                format!("One expression may render at most {max} templates. Does one call itself?")
+            }
             Limit::Elements => format!("One expression's loops may make at most {max} elements."),
             Limit::Text => format!("One expression may make at most {} MiB of text.", max >> 20),
         })
@@ -34,7 +40,7 @@ impl Limit {
 
 /// How much of each [`Limit`] has been used.
 #[derive(Default)]
-pub(crate) struct Budget([usize; 3]);
+pub(crate) struct Budget([usize; 4]);
 
 impl Budget {
     /// Whether there was that much left.
@@ -43,6 +49,16 @@ impl Budget {
         *used = used.saturating_add(amount);
         *used <= limit.max()
     }
+}
+
+/// The largest [expanded size](purlin_value::Value::expanded_size) of a value that an expression makes.
+pub(crate) const MAX_VALUE_SIZE: usize = 1 << 30;
+
+pub(crate) fn value_too_large() -> Diagnostic {
+    Diagnostic::error("Value too large").detail(format!(
+        "A value may take at most {} MiB, counting a repeated part each time it appears.",
+        MAX_VALUE_SIZE >> 20
+    ))
 }
 
 /// How deep an evaluation may recurse, through all the templates that it calls.

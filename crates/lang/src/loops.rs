@@ -10,6 +10,7 @@ use crate::env::{Env, LoopNames};
 use crate::evaluator::{Evaluator, is_secret};
 use crate::explain::{a_value_of, quote};
 use crate::limits::Limit;
+use crate::walk::Walk;
 
 /// What a `for` has made so far.
 #[derive(Default)]
@@ -21,11 +22,17 @@ struct Results {
     marks: Marks,
     /// Some condition or key is unknown.
     unknown: bool,
+    /// The expanded size of the values.
+    size: usize,
 }
 
 impl<'a> LoopNames<'a> {
     pub(crate) fn new(key: &'a Option<Ident>, value: &'a Ident) -> Self {
         LoopNames { key: key.as_ref().map(|key| &*key.name), value: &value.name }
+    }
+
+    pub(crate) fn all(self) -> impl Iterator<Item = &'a str> {
+        self.key.into_iter().chain([self.value])
     }
 }
 
@@ -54,10 +61,14 @@ impl Evaluator<'_> {
             return Value::dynamic().with_marks(results.marks | condition_marks);
         }
 
+        let body = parts.key.iter().chain([&parts.value]).chain(&parts.condition);
+        let kept =
+            self.keep_for_loop(&collection, names.all(), |it| body.for_each(|part| it.expr(part)));
         self.each_turn(&collection, parts.collection.span, |this, key, value| {
             this.for_turn(parts, &mut results, &Env::Loop { names, key, value, outer });
             true
         });
+        self.release(kept);
         let result = match parts.key {
             _ if results.unknown => Value::dynamic(),
             None => Value::tuple(results.items),
@@ -79,19 +90,29 @@ impl Evaluator<'_> {
         }
         self.spend(Limit::Elements, 1, parts.collection.span);
         let Some(key_expr) = &parts.key else {
-            return results.items.push(self.expr(&parts.value, env));
+            let value = self.for_value(parts, results, env);
+            return results.items.push(value);
         };
-        let Some(key) = self.key(key_expr, &mut results.marks, env) else {
+        let key = self.expr(key_expr, env);
+        results.marks |= key.marks();
+        let Some(key) = key.is_known().then(|| self.key_text(key, key_expr, env)).flatten() else {
             results.unknown = true;
             return;
         };
-        let value = self.expr(&parts.value, env);
+        let value = self.for_value(parts, results, env);
         if parts.grouped {
             results.groups.entry(key).or_default().push(value);
         } else if results.fields.insert(key.clone(), value).is_some() {
             let shown = (!is_secret(results.marks)).then_some(&*key);
             self.fail_in(key_expr, env, || duplicate_key(shown));
         }
+    }
+
+    fn for_value(&mut self, parts: &ForExpr, results: &mut Results, env: &Env) -> Value {
+        let value = self.expr(&parts.value, env);
+        results.size = results.size.saturating_add(value.expanded_size());
+        self.check_size(results.size, parts.value.span);
+        value
     }
 
     /// Whether a condition holds, unless it is unknown or invalid. Its marks go into `marks`.

@@ -23,7 +23,8 @@ impl Evaluator<'_> {
         let result = match (value.as_bool(), value.as_number()) {
             (Some(truth), _) => Value::bool(!truth),
             (_, Some(number)) => number.neg().into(),
-            _ => Value::unknown(ty).not_null(),
+            // OpenTofu drops the marks here. They come back once the operand is known.
+            _ => return Value::unknown(ty).not_null(),
         };
         result.with_marks(value.marks())
     }

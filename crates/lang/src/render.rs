@@ -20,6 +20,7 @@ use crate::{Functions, Use, uses};
 
 /// Past this many templates, those that came from strings are parsed at each use.
 const MAX_CACHED: usize = 4096;
+const COST_OF_TOO_DEEP: usize = 500;
 
 /// Parsed templates, by their text.
 #[derive(Default)]
@@ -111,12 +112,16 @@ impl Context for Lender<'_, '_> {
         let Functions { templates, sources, max_template_depth, .. } = self.functions;
         let template = templates.get(self.quotable.then_some(name), text, sources);
         let this = &mut **self.evaluator.borrow_mut();
-        if !this.spend(Limit::Turns, 1, self.span) {
+        // Going too deep is not final, since an arm that is not taken does so in every recursive
+        // template. It costs more, so that a recursion that branches ends soon.
+        let is_too_deep = this.template_depth > *max_template_depth;
+        if !this.spend(Limit::Templates, if is_too_deep { COST_OF_TOO_DEEP } else { 1 }, self.span)
+        {
             return Err(String::new());
         }
         let (errors, secret) = (this.error_count(), this.secret);
         this.secret |= self.secret;
-        let value = if this.template_depth > *max_template_depth {
+        let value = if is_too_deep {
             this.fail(|| too_deep(*max_template_depth))
         } else {
             this.render(&template, vars.fields().unwrap_or_default())
@@ -166,9 +171,12 @@ impl Evaluator<'_> {
                     .suggest(name, variables.keys())
             }),
             (Ok(expr), None) => {
+                // Spans in different templates, or in two calls of one, can be equal.
+                let kept = std::mem::take(&mut self.kept);
                 self.template_depth += 1;
                 let value = self.expr(expr, &Env::Template(variables));
                 self.template_depth -= 1;
+                self.kept = kept;
                 value
             }
         }

@@ -7,6 +7,7 @@ use purlin_value::{Kind, Marks, Refinement, Type, Value};
 use crate::env::{Env, LoopNames};
 use crate::evaluator::Evaluator;
 use crate::limits::{Limit, with_stack};
+use crate::walk::Walk;
 
 /// OpenTofu remembers this many bytes of how an unknown string starts.
 const MAX_PREFIX: usize = 128;
@@ -72,7 +73,7 @@ impl Evaluator<'_> {
 
     fn interpolation(&mut self, expr: &Expr, text: &mut String, env: &Env) -> Written {
         let value = self.expr(expr, env);
-        let marks = value.marks();
+        let marks = if value.is_null() { Marks::NONE } else { value.marks() };
         match value.kind() {
             Kind::Unknown => return Written::unknown(text.len(), marks),
             Kind::String(piece) => self.write(piece, text, expr.span),
@@ -122,12 +123,14 @@ impl Evaluator<'_> {
             return Written::unknown(start, Marks::NONE);
         };
         let (mut marks, mut known) = (collection.marks(), true);
+        let kept = self.keep_for_loop(&collection, names.all(), |it| it.template(body));
         self.each_turn(&collection, span, |this, key, value| {
             let written = this.parts(body, text, span, &Env::Loop { names, key, value, outer });
             marks |= written.marks;
             known &= written.unknown_from.is_none();
             true
         });
+        self.release(kept);
         // OpenTofu drops the marks of the turns here. They come back once the text is known.
         if known {
             Written { unknown_from: None, marks }

@@ -29,8 +29,8 @@ pub fn uses<'a>(expr: &'a Expr, visit: &mut dyn FnMut(Use<'a>)) {
 }
 
 /// Visits the spans under which [`Scope::shared`](crate::Scope::shared) may keep values: the largest
-/// calls, splats and `for`s that are the same for every instance, and for every turn of the loops
-/// around them.
+/// calls, splats, conditionals and `for`s that are the same for every instance, and for every turn
+/// of the loops around them.
 pub fn invariant_parts(expr: &Expr, visit: &mut dyn FnMut(Span)) {
     let mut finder = Invariants::default();
     finder.expr(expr);
@@ -183,9 +183,15 @@ pub(crate) struct Invariants<'a> {
     varies_with: Option<usize>,
     /// The parts so far, each with the number of names bound around it.
     found: Vec<(Span, usize)>,
+    /// Whether the parts serve a single instance, for which `count` and `each` are constants.
+    one_instance: bool,
 }
 
 impl Invariants<'_> {
+    pub(crate) fn of_one_instance() -> Self {
+        Invariants { one_instance: true, ..Invariants::default() }
+    }
+
     pub(crate) fn report(self, visit: &mut dyn FnMut(Span)) {
         self.found.into_iter().for_each(|(span, _)| visit(span));
     }
@@ -218,14 +224,17 @@ impl<'a> Walk<'a> for Invariants<'a> {
         match &expr.kind {
             ExprKind::Variable(root) => {
                 let binding = self.bound.iter().rposition(|name| *name == &**root);
-                let per_instance = matches!(&**root, "count" | "each" | "self");
+                let per_instance =
+                    !self.one_instance && matches!(&**root, "count" | "each" | "self");
                 self.vary_with(binding.map(|at| at + 1).or(per_instance.then_some(0)));
             }
             ExprKind::Call { name, .. } => self.candidate(expr.span, |this| {
                 this.vary_with(Callee::of(name).is_impure().then_some(0));
                 this.children(expr);
             }),
-            ExprKind::For(_) => self.candidate(expr.span, |this| this.children(expr)),
+            ExprKind::For(_) | ExprKind::Conditional { .. } => {
+                self.candidate(expr.span, |this| this.children(expr))
+            }
             ExprKind::Access { base, steps } => {
                 let Some((span, end)) = through_first_splat(base, steps) else {
                     return self.children(expr);

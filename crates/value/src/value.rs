@@ -36,6 +36,7 @@ pub(crate) struct Compound {
     /// A map's keys. An object's are in its type.
     keys: Box<[Str]>,
     items: Box<[Value]>,
+    size: usize,
 }
 
 /// A view of a value to match on.
@@ -172,13 +173,16 @@ impl Value {
 
     fn compound(ty: Type, keys: Vec<Str>, items: Vec<Value>) -> Value {
         let (mut inner_marks, mut has_unknown, mut depth) = (Marks::NONE, false, 0);
+        let names = ty.as_object().map_or(&keys[..], |object| object.names());
+        let mut size = size_of::<Value>() + names.iter().map(|name| name.len()).sum::<usize>();
         for item in &items {
+            size = size.saturating_add(item.expanded_size());
             inner_marks |= item.deep_marks();
             has_unknown |= item.has_unknown;
             depth = depth.max(item.depth);
         }
         let repr =
-            Repr::Compound(Arc::new(Compound { ty, keys: keys.into(), items: items.into() }));
+            Repr::Compound(Arc::new(Compound { ty, keys: keys.into(), items: items.into(), size }));
         Value { repr, marks: Marks::NONE, inner_marks, has_unknown, depth: depth.saturating_add(1) }
     }
 
@@ -230,6 +234,16 @@ impl Value {
     /// values without bound must hold this to [`MAX_DEPTH`](crate::MAX_DEPTH).
     pub fn depth(&self) -> usize {
         self.depth as usize
+    }
+
+    /// Roughly the bytes that the value would take if none of its parts were shared, which is what
+    /// walking or writing it costs. Sharing lets that double with every line of a program.
+    pub fn expanded_size(&self) -> usize {
+        match &self.repr {
+            Repr::Compound(compound) => compound.size,
+            Repr::String(text) => size_of::<Value>() + text.len(),
+            _ => size_of::<Value>(),
+        }
     }
 
     pub fn as_bool(&self) -> Option<bool> {

@@ -54,8 +54,8 @@ pub(super) fn functions() -> Vec<Function> {
             [string("str")],
             Inferred(json_type),
             |call| {
-                json::decode_implied(call.str(0))
-                    .map_err(|error| CallError::at(0, "is not valid JSON").detail(error))
+                json::decode_document(call.str(0))
+                    .map_err(|error| CallError::at(0, "cannot be decoded").detail(error))
             },
         )
         .nullable(),

@@ -144,9 +144,16 @@ fn concat(call: &Call) -> Result<Value, CallError> {
     if call.args.is_empty() {
         return Err(CallError::new("at least one argument is required"));
     }
-    check_elements(call.args.iter().map(Value::len).sum())?;
+    let length = call.args.iter().map(Value::len).sum();
+    check_elements(length)?;
+    let is_whole = |arg: &&Value| arg.len() == length && matches!(arg.ty(), Type::Tuple(_));
+    let are_sequences =
+        call.args.iter().all(|arg| matches!(arg.ty(), Type::List(_) | Type::Tuple(_)));
+    if let Some(whole) = call.args.iter().find(is_whole).filter(|_| are_sequences) {
+        return Ok(whole.clone().with_marks(call.marks()));
+    }
     let ty = concat_type(call)?;
-    let mut items = Vec::new();
+    let mut items = Vec::with_capacity(length);
     for (index, arg) in call.args.iter().enumerate() {
         let part = if matches!(ty, Type::List(_)) { convert(arg, &ty) } else { Ok(arg.clone()) };
         let part = part

@@ -145,6 +145,9 @@ fn merged_type(call: &Call) -> Result<Type, CallError> {
 
 fn merge(call: &Call) -> Result<Value, CallError> {
     let ty = merged_type_from_types(call)?.unwrap_or(Type::Dynamic);
+    if let Some(only) = only_contributor(call, &ty) {
+        return Ok(only.clone().with_marks(call.marks()));
+    }
     let mut pairs = Vec::with_capacity(call.args.iter().map(Value::len).sum());
     let mut marks = Marks::NONE;
     for (index, arg) in call.args.iter().enumerate().filter(|(_, arg)| !arg.is_null()) {
@@ -161,6 +164,13 @@ fn merge(call: &Call) -> Result<Value, CallError> {
         return Err(CallError::new("every argument is a null object"));
     }
     Ok(merged.with_marks(marks))
+}
+
+/// The argument that is the result already, because the others are empty.
+fn only_contributor<'a>(call: &Call<'a>, merged: &Type) -> Option<&'a Value> {
+    let mut others = call.args.iter().filter(|arg| arg.fields().is_none_or(|it| !it.is_empty()));
+    let only = others.next().filter(|only| only.fields().is_some() && others.next().is_none())?;
+    (only.ty().is_collection() == merged.is_collection()).then_some(only)
 }
 
 /// A map if `like` is a map or list type, and otherwise an object.

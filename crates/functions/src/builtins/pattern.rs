@@ -7,7 +7,7 @@ use purlin_value::{Type, Value};
 use super::string;
 use crate::call::Call;
 use crate::function::Returns::Inferred;
-use crate::limits::check_text;
+use crate::limits::{check_elements, check_text};
 use crate::regex::{Match, Regex};
 use crate::{CallError, Function};
 
@@ -74,10 +74,12 @@ fn first_match(call: &Call) -> Result<Value, CallError> {
 fn all_matches(call: &Call) -> Result<Value, CallError> {
     let regex = compile(call, 0, call.str(0))?;
     let ty = type_of_groups(&regex)?;
-    Ok(Value::list(
-        ty.clone(),
-        regex.matches(call.str(1)).map(|found| match_value(&regex, &found, &ty)),
-    ))
+    let mut items = Vec::new();
+    for found in regex.matches(call.str(1)) {
+        items.push(match_value(&regex, &found, &ty));
+        check_elements(items.len() * regex.group_names().len().max(1))?;
+    }
+    Ok(Value::list(ty, items))
 }
 
 fn match_value(regex: &Regex, found: &Match, ty: &Type) -> Value {

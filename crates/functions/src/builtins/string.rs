@@ -4,7 +4,7 @@ use purlin_value::{Type, Value};
 
 use super::{number, string, strings};
 use crate::call::Call;
-use crate::limits::check_text;
+use crate::limits::{MAX_ELEMENTS, check_elements, check_text};
 use crate::unicode::{graphemes, to_lower, to_title, to_upper};
 use crate::{CallError, Function};
 
@@ -168,6 +168,7 @@ fn join(call: &Call) -> Result<Value, CallError> {
 
 fn split(call: &Call) -> Result<Value, CallError> {
     let separator = call.str(0);
+    check_elements(call.str(1).matches(separator).take(MAX_ELEMENTS + 1).count())?;
     // An empty separator also matches at both ends, where no piece is wanted.
     let pieces =
         call.str(1).split(separator).filter(|piece| !separator.is_empty() || !piece.is_empty());

@@ -40,21 +40,8 @@ fn template_file(call: &Call) -> Result<Value, CallError> {
     }
     let (name, text) = (call.str(0), file::read_text(call)?);
     check_variables(call)?;
-    match call.context.render_template(name, &text, &vars) {
-        Ok(result) => Ok(result.with_marks(marks | call[0].marks())),
-        // That message may show a secret. With the marks in place, the evaluator words one that does not.
-        Err(_) if is_secret(marks) => {
-            let marked = call[1].with_children(
-                call[1]
-                    .children()
-                    .iter()
-                    .map(|var| var.clone().with_marks(call[1].marks()))
-                    .collect(),
-            );
-            Err(failure(call, call.context.render_template(name, &text, &marked.unmarked()).err()))
-        }
-        Err(message) => Err(failure(call, Some(message))),
-    }
+    let result = call.context.render_template(name, &text, &vars);
+    Ok(result.map_err(failure)?.with_marks(marks | call[0].marks()))
 }
 
 fn template_string(call: &Call) -> Result<Value, CallError> {
@@ -66,7 +53,7 @@ fn template_string(call: &Call) -> Result<Value, CallError> {
     }
     check_variables(call)?;
     let result = call.context.render_template("template", call.str(0), &call[1]);
-    Ok(result.map_err(|message| failure(call, Some(message)))?.with_marks(call[0].marks()))
+    Ok(result.map_err(failure)?.with_marks(call[0].marks()))
 }
 
 fn check_variables(call: &Call) -> Result<(), CallError> {
@@ -77,12 +64,6 @@ fn check_variables(call: &Call) -> Result<(), CallError> {
     }
 }
 
-/// The evaluator's message may quote the template's name and text, so it is shown unless those are secret.
-fn failure(call: &Call, message: Option<String>) -> CallError {
-    match message {
-        Some(message) if !is_secret(call[0].marks()) => CallError::new(message),
-        message => {
-            CallError::new("the template cannot be rendered").detail(message.unwrap_or_default())
-        }
-    }
+fn failure(message: String) -> CallError {
+    CallError::new("the template cannot be rendered").detail(message)
 }

@@ -1,28 +1,46 @@
 //! Builds a value from a YAML document's events.
 
-use libyaml_safer::{EventData, Parser, ScalarStyle};
+use std::borrow::Cow;
+
 use purlin_value::{MAX_DEPTH, Str, Type, Value, convert};
 use rustc_hash::FxHashMap;
 
+use super::events::{Event, Parser, Style};
 use super::scalar::{self, STANDARD_TAGS};
 use crate::CallError;
 
 /// Aliases share memory, but whatever walks the value pays for each copy.
 const MAX_ALIASED_SIZE: usize = 5_000_000;
 const BYTES_PER_NODE: usize = 32;
+const MAX_REREAD_BYTES: usize = 64 << 20;
 
 pub(crate) fn decode(text: &str) -> Result<Value, CallError> {
-    let mut parser = Parser::new();
-    parser.set_input(text.as_bytes());
-    let mut decoder =
-        Decoder { parser, line: 0, anchors: FxHashMap::default(), size: 0, aliased_size: 0 };
-    decoder.document().map_err(|problem| {
-        let error = CallError::at(
-            0,
-            format!("is not valid YAML at line {}: {}", decoder.line + 1, problem.what),
-        );
-        problem.subject.into_iter().fold(error, CallError::detail)
-    })
+    let mut text = Cow::from(text.strip_prefix('\u{FEFF}').unwrap_or(text));
+    let mut reread = 0;
+    loop {
+        let parser = Parser::new(&text);
+        let mut decoder =
+            Decoder { parser, anchors: FxHashMap::default(), size: 0, aliased_size: 0 };
+        let problem = match decoder.document() {
+            Ok(value) => return Ok(value),
+            Err(problem) => problem,
+        };
+        let (line, offset) = (decoder.parser.line + 1, decoder.parser.error_offset);
+        drop(decoder);
+        // OpenTofu accepts `\'` in double quotes, and only the parser knows where those are.
+        let is_escaped_quote = |at: &usize| text.get(*at..).is_some_and(|it| it.starts_with("\\'"));
+        match offset.filter(is_escaped_quote) {
+            Some(at) if problem.what.contains("escape") && reread < MAX_REREAD_BYTES => {
+                reread += at;
+                text.to_mut().remove(at);
+            }
+            _ => {
+                let error =
+                    CallError::at(0, format!("is not valid YAML at line {line}: {}", problem.what));
+                return Err(problem.subject.into_iter().fold(error, CallError::detail));
+            }
+        }
+    }
 }
 
 struct Problem {
@@ -38,8 +56,7 @@ impl From<&'static str> for Problem {
 }
 
 struct Decoder<'a> {
-    parser: Parser<&'a [u8]>,
-    line: u64,
+    parser: Parser<'a>,
     anchors: FxHashMap<String, Anchor>,
     /// Roughly how many nodes have been read, counting each alias in full.
     size: usize,
@@ -56,25 +73,18 @@ struct Anchor {
 
 impl Decoder<'_> {
     fn document(&mut self) -> Result<Value, Problem> {
-        let (EventData::StreamStart { .. }, EventData::DocumentStart { .. }) =
-            (self.next()?, self.next()?)
-        else {
+        let (Event::StreamStart, Event::DocumentStart) = (self.next()?, self.next()?) else {
             return Err("there is no document".into());
         };
         let value = self.next_node(0)?;
         match (self.next()?, self.next()?) {
-            (EventData::DocumentEnd { .. }, EventData::StreamEnd) => Ok(value),
+            (Event::DocumentEnd, Event::StreamEnd) => Ok(value),
             _ => Err("there is more than one document".into()),
         }
     }
 
-    fn next(&mut self) -> Result<EventData, Problem> {
-        let event = self.parser.parse().map_err(|error| {
-            self.line = error.problem_mark().map_or(self.line, |mark| mark.line);
-            error.problem()
-        })?;
-        self.line = event.start_mark.line;
-        Ok(event.data)
+    fn next(&mut self) -> Result<Event, Problem> {
+        Ok(self.parser.next()?)
     }
 
     fn next_node(&mut self, depth: usize) -> Result<Value, Problem> {
@@ -82,10 +92,10 @@ impl Decoder<'_> {
         self.node(event, depth)
     }
 
-    fn node(&mut self, event: EventData, depth: usize) -> Result<Value, Problem> {
-        let (EventData::Scalar { anchor, .. }
-        | EventData::SequenceStart { anchor, .. }
-        | EventData::MappingStart { anchor, .. }) = &event
+    fn node(&mut self, event: Event, depth: usize) -> Result<Value, Problem> {
+        let (Event::Scalar { anchor, .. }
+        | Event::SequenceStart { anchor, .. }
+        | Event::MappingStart { anchor, .. }) = &event
         else {
             return self.content(&event, depth);
         };
@@ -102,22 +112,22 @@ impl Decoder<'_> {
         Ok(value)
     }
 
-    fn content(&mut self, event: &EventData, depth: usize) -> Result<Value, Problem> {
+    fn content(&mut self, event: &Event, depth: usize) -> Result<Value, Problem> {
         check_depth(depth)?;
         self.size += 1;
         match event {
-            EventData::Alias { anchor } => self.alias(anchor, depth),
-            EventData::SequenceStart { tag, .. } => {
+            Event::Alias { anchor } => self.alias(anchor, depth),
+            Event::SequenceStart { tag, .. } => {
                 check_tag(tag, "seq").and_then(|()| self.sequence(depth))
             }
-            EventData::MappingStart { tag, .. } => {
+            Event::MappingStart { tag, .. } => {
                 check_tag(tag, "map").and_then(|()| self.mapping(depth))
             }
-            EventData::Scalar { tag, value, style, .. } => {
+            Event::Scalar { tag, value, style, .. } => {
                 self.size += value.len() / BYTES_PER_NODE;
                 let resolved = resolve(tag, value, *style)?;
                 // A block scalar is resolved like a plain one and then made text, so `|- yes` is "true".
-                if tag.is_none() && *style != ScalarStyle::Plain {
+                if tag.is_none() && *style != Style::Plain {
                     to_text(&resolved)
                 } else {
                     Ok(resolved)
@@ -147,7 +157,7 @@ impl Decoder<'_> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                EventData::SequenceEnd => return Ok(Value::tuple(items)),
+                Event::SequenceEnd => return Ok(Value::tuple(items)),
                 event => items.push(self.node(event, depth + 1)?),
             }
         }
@@ -158,14 +168,14 @@ impl Decoder<'_> {
         let mut pairs: Vec<(Str, Value)> = Vec::new();
         loop {
             match self.next()? {
-                EventData::MappingEnd => return Ok(Value::object(pairs)),
-                EventData::Scalar { tag: None, value, .. } if value == "<<" => {
+                Event::MappingEnd => return Ok(Value::object(pairs)),
+                Event::Scalar { tag: None, value, .. } if value == "<<" => {
                     let merged = self.next_node(depth + 1)?;
                     let fields =
                         merged.fields().ok_or("only a single mapping can be merged with <<")?;
                     pairs.extend(fields.iter().map(|(key, value)| (key.clone(), value.clone())));
                 }
-                EventData::Scalar { tag, value, style, .. } => {
+                Event::Scalar { tag, value, style, .. } => {
                     self.size += value.len() / BYTES_PER_NODE;
                     let key = to_text(&resolve(&tag, &value, style)?)?
                         .as_str()
@@ -196,8 +206,8 @@ fn check_tag(tag: &Option<String>, expected: &str) -> Result<(), Problem> {
     }
 }
 
-fn resolve(tag: &Option<String>, text: &str, style: ScalarStyle) -> Result<Value, Problem> {
-    let is_quoted = matches!(style, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted);
+fn resolve(tag: &Option<String>, text: &str, style: Style) -> Result<Value, Problem> {
+    let is_quoted = style == Style::Quoted;
     scalar::resolve(tag.as_deref(), text, is_quoted)
         .map_err(|what| Problem { what, subject: tag.clone() })
 }

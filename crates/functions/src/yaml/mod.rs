@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod events;
 mod scalar;
 
 pub(crate) use self::decode::decode;

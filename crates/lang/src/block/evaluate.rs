@@ -111,13 +111,16 @@ impl Evaluator<'_> {
         env: &Env,
     ) -> Option<()> {
         let is_single = matches!(group.nesting, Nesting::Single | Nesting::Group);
+        let mut size = 0_usize;
         let mut add = |this: &mut Self, context: Context, marks, env: &Env| {
             if context.unknown && !is_single && !group.is_attribute {
                 return None;
             }
             let key = source.label.as_ref().and_then(|label| this.label(label, env));
             let value = this.descend(source.header, |it| it.block(&source.body, context, env));
+            size = size.saturating_add(value.expanded_size());
             items.push(Item { header: source.header, key, value: value.with_marks(marks) });
+            this.check_size(size, source.header);
             this.spend(Limit::Elements, 1, source.header).then_some(())
         };
         // Marks reach a nested block only from an unknown `for_each`.
@@ -145,10 +148,12 @@ impl Evaluator<'_> {
             return turn(self, &Value::dynamic(), &Value::dynamic());
         }
         let mut known = Some(());
+        let kept = self.keep_for_loop(&collection, [&*dynamic.iterator], |it| source.body.walk(it));
         self.each_turn(&collection, source.header, |this, key, value| {
             known = turn(this, key, value);
             known.is_some()
         });
+        self.release(kept);
         known
     }
 

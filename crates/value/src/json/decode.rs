@@ -26,6 +26,12 @@ pub fn decode_implied(text: &str) -> Decoded {
     Reader::whole(text, |reader| implied(reader, 0))
 }
 
+/// Like [`decode_implied`], but a closing bracket too many ends the document, as it does for
+/// OpenTofu's `jsondecode`.
+pub fn decode_document(text: &str) -> Decoded {
+    Reader::whole(text, |reader| implied(reader, 0).inspect(|_| reader.skip_from_stray_bracket()))
+}
+
 struct Decoder<'r, 'a> {
     reader: &'r mut Reader<'a>,
     lenient: bool,

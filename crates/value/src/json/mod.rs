@@ -7,5 +7,5 @@ mod encode;
 mod reader;
 mod types;
 
-pub use self::decode::{decode, decode_implied, decode_lenient};
+pub use self::decode::{decode, decode_document, decode_implied, decode_lenient};
 pub use self::encode::{encode, encode_plain, write_string};

@@ -33,6 +33,13 @@ impl<'a> Reader<'a> {
         if reader.peek().is_some() { Err(reader.expected("the end")) } else { Ok(result) }
     }
 
+    /// Ignores the rest of the text if it starts with a closing bracket.
+    pub(super) fn skip_from_stray_bracket(&mut self) {
+        if matches!(self.peek(), Some(b']' | b'}')) {
+            self.at = self.text.len();
+        }
+    }
+
     pub(super) fn token(&mut self) -> Result<Token<'a>> {
         let (word, token) = match self.peek() {
             Some(b'"') => return self.string().map(Token::String),
