@@ -136,7 +136,8 @@ impl<'s> Evaluator<'s> {
             return self.fail_silently();
         }
         self.depth += 1;
-        let value = if self.depth % 8 == 0 { with_stack(|| level(self)) } else { level(self) };
+        let value =
+            if self.depth.is_multiple_of(8) { with_stack(|| level(self)) } else { level(self) };
         self.depth -= 1;
         if value.depth() > MAX_DEPTH {
             self.abort(too_deep(format!("A value may nest at most {MAX_DEPTH} levels deep.")));
