@@ -132,3 +132,83 @@ impl<'a> Rule<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use purlin_model::Attribute;
+    use purlin_value::json::decode;
+
+    use super::*;
+    use crate::json::writer::{Spacing, document};
+
+    fn written(spacing: Spacing, write: impl FnOnce(&mut Json)) -> Result<String, Diagnostic> {
+        let mut out = Vec::new();
+        document(&mut out, spacing, write)
+            .map(|()| String::from_utf8(out).unwrap().trim_end().into())
+    }
+
+    fn compact(write: impl FnOnce(&mut Json)) -> String {
+        written(Spacing::Compact, write).unwrap()
+    }
+
+    #[test]
+    fn a_schema_makes_nested_attributes_sensitive() {
+        let secret = Attribute { sensitive: true, ..Attribute::optional(Type::String) };
+        let block = Block::new(
+            [("open".into(), Attribute::optional(Type::String)), ("secret".into(), secret)],
+            [],
+        );
+        let nested =
+            |nesting| NestedBlock { nesting, block: block.clone(), min_items: 0, max_items: 0 };
+        let by_name = Attribute {
+            nested: Some(nested(Nesting::Map)),
+            ..Attribute::optional(nested(Nesting::Map).attribute_type())
+        };
+        let blocks = [("absent", Nesting::Single), ("one", Nesting::Single), ("set", Nesting::Set)];
+        let schema = Block::new(
+            [("by_name".into(), by_name)],
+            blocks.map(|(name, it)| (name.into(), nested(it))),
+        );
+        let text = r#"{"by_name": {"secret": {}}, "one": {"open": "a"}, "set": [{"secret": "b"}]}"#;
+        let value = decode(text, schema.ty()).unwrap();
+        assert_eq!(
+            compact(|json| json.sensitive_mask(&value, Some(&schema))),
+            r#"{"by_name":{"secret":{"secret":true}},"one":{"secret":true},"set":[{"secret":true}]}"#
+        );
+    }
+
+    #[test]
+    fn unknowns_keep_their_positions() {
+        let unknown = Value::unknown(Type::list(Type::String));
+        let list = Value::tuple([unknown.clone(), "a".into()]);
+        let value = Value::object([("known", true.into()), ("list", list), ("unknown", unknown)]);
+        assert_eq!(compact(|json| json.known_parts(&value)), r#"{"known":true,"list":[null,"a"]}"#);
+        assert_eq!(
+            compact(|json| json.unknown_mask(&value)),
+            r#"{"list":[true,false],"unknown":true}"#
+        );
+        assert_eq!(
+            compact(|json| json.sensitive_mask(&value, None)),
+            r#"{"list":[[],false],"unknown":[]}"#
+        );
+    }
+
+    #[test]
+    fn indentation_reaches_into_types() {
+        let text =
+            written(Spacing::Indented, |json| json.ty(&Type::object([("a", Type::tuple([]))])));
+        assert_eq!(
+            text.unwrap(),
+            "[\n  \"object\",\n  {\n    \"a\": [\n      \"tuple\",\n      []\n    ]\n  }\n]"
+        );
+    }
+
+    #[test]
+    fn a_failure_writes_nothing_more() {
+        let mut out = Vec::new();
+        let outcome = document(&mut out, Spacing::Compact, |json| {
+            json.object(|json| json.fail(Diagnostic::error("No")))
+        });
+        assert!(outcome.is_err() && out.is_empty());
+    }
+}
