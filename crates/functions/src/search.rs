@@ -38,6 +38,26 @@ pub(crate) fn search(collection: &Value, wanted: &Value) -> Search {
     })
 }
 
+/// The value without marks. For a large collection it is the same one as last time, so that one
+/// secret in a list does not make every search of that list copy it.
+pub(crate) fn unmarked(value: &Value) -> Value {
+    thread_local! {
+        static RECENT: RefCell<VecDeque<(Value, Value)>> = const { RefCell::new(VecDeque::new()) };
+    }
+    if value.len() < MIN_INDEXED_LENGTH {
+        return value.unmark_deep().0;
+    }
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, plain)) = recent.iter().find(|(marked, _)| marked.shares_contents(value)) {
+            return plain.clone();
+        }
+        let plain = value.unmark_deep().0;
+        recent.push_front((value.clone(), plain.clone()));
+        recent.truncate(REMEMBERED_COLLECTIONS);
+        plain
+    })
+}
+
 struct Searched {
     collection: Value,
     scans: usize,

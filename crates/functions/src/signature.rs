@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use purlin_value::{Marks, Type, Value, convert};
 
-use crate::CallError;
+use crate::{CallError, search};
 
 #[derive(Clone, Debug)]
 pub struct Param {
@@ -92,7 +92,7 @@ impl Signature {
             }
             if !param.allow_marked && !arg.deep_marks().is_empty() {
                 marks |= arg.deep_marks();
-                *arg = arg.unmark_deep().0;
+                *arg = search::unmarked(arg);
             }
         }
         Ok(marks)

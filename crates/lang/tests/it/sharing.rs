@@ -69,3 +69,11 @@ fn large_arguments_are_passed_on_and_not_copied() {
         assert!(world.value(text).shares_contents(&big), "{text}");
     }
 }
+
+#[test]
+fn a_secret_in_a_large_list_is_unmarked_once() {
+    let mut world = World::new();
+    world.set("list", world.value("concat(range(100), [var.secret])"));
+    let [first, second] = [(); 2].map(|()| world.value("coalescelist(list)"));
+    assert!(first.is_marked() && first.shares_contents(&second));
+}
