@@ -3,8 +3,9 @@
 
 use expect_test::expect;
 use purlin_backend::{decode_state, encode_state, state_digest};
-use purlin_model::State;
+use purlin_model::{InstanceKey, ModuleAddr, ModuleStep, OutputValue, State};
 use purlin_testkit::Tools;
+use purlin_value::{MAX_DEPTH, Value};
 use serde_json::Value as Json;
 
 use crate::support::*;
@@ -152,4 +153,44 @@ fn a_state_cut_anywhere_is_refused() {
     for len in 1..whole.trim_ascii_end().len() {
         assert!(decode_state(&whole[..len], "state").is_err(), "{len} bytes");
     }
+}
+
+fn assert_read_back(state: &State) {
+    let read = decode_state(encode_state(state).unwrap().as_bytes(), "state").unwrap();
+    assert!(read.objects == state.objects && read.outputs == state.outputs);
+}
+
+#[test]
+fn any_key_is_read_back() {
+    for key in [
+        "",
+        "${a} %{b} $${c} $",
+        "\\u0041\"]",
+        "\0\u{1b}\u{7f}\r\n\t",
+        "\u{feff}\u{2028}\u{10ffff}",
+    ] {
+        let key = InstanceKey::String(key.into());
+        let mut addr = addr("a");
+        addr.instance.module =
+            ModuleAddr([ModuleStep { name: "é-1".into(), key: key.clone() }].into());
+        addr.instance.key = key.clone();
+        let mut object = (*object("a")).clone();
+        std::sync::Arc::make_mut(&mut object.provider).config.alias = Some("each".into());
+        std::sync::Arc::make_mut(&mut object.provider).key = key;
+        assert_read_back(&State { objects: [(addr, object.into())].into(), ..State::default() });
+    }
+}
+
+#[test]
+fn the_deepest_output_is_read_back() {
+    let check = || {
+        let wrappers: [fn(Value) -> Value; 2] =
+            [|it| Value::object([("a", it)]), |it| Value::tuple([it])];
+        for wrap in wrappers {
+            let value = (0..MAX_DEPTH).fold(Value::int(1), |inner, _| wrap(inner));
+            let output = OutputValue { value, sensitive: false, deprecated: None };
+            assert_read_back(&State { outputs: [("o".into(), output)].into(), ..State::default() });
+        }
+    };
+    std::thread::Builder::new().stack_size(64 << 20).spawn(check).unwrap().join().unwrap();
 }
