@@ -3,6 +3,7 @@
 //! Invariant: the commands it makes reach no network beyond loopback.
 
 pub mod lab;
+pub mod sshd;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
