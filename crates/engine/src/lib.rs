@@ -1,10 +1,32 @@
 //! Plans changes, and builds and runs the execution graph.
 //!
 //! Invariant: never parses HCL, prints or speaks a protocol.
+//!
+//! Every operation needs a multi-threaded Tokio runtime.
 
+mod apply;
 mod builtin;
+mod context;
+mod data;
+mod diff;
+mod ephemeral;
+mod existing;
 pub mod generate;
+mod import;
+mod inspect;
 pub mod moves;
 pub mod object;
+mod plan;
+mod providers;
+mod session;
+mod site;
+mod stored;
+mod validate;
 
+pub use apply::{ApplyOutcome, apply};
 pub use builtin::{builtin_provider, builtin_schema};
+pub use context::{Context, Inputs, schemas};
+pub use import::import;
+pub use inspect::{Inspector, dependency_graph, inspect};
+pub use plan::{Ordering, PlanOptions, plan};
+pub use validate::validate;

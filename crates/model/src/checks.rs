@@ -10,6 +10,24 @@ use crate::{InstanceKey, ModuleAddr, ModulePath, ResourceName};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CheckResults(pub BTreeMap<CheckedBlock, BlockCheck>);
 
+impl CheckResults {
+    /// The results of an apply, for the instances that its plan found. Those not reached are unknown.
+    pub fn within(mut self, planned: &CheckResults) -> Self {
+        let unknown = InstanceCheck { status: CheckStatus::Unknown, failure_messages: Vec::new() };
+        let merge = |(block, planned): (&CheckedBlock, &BlockCheck)| {
+            let mut found = self.0.remove(block).map(|check| check.instances).unwrap_or_default();
+            let result_of = |place: &_| {
+                (Clone::clone(place), found.remove(place).unwrap_or_else(|| unknown.clone()))
+            };
+            let instances: BTreeMap<_, _> = planned.instances.keys().map(result_of).collect();
+            let status =
+                instances.values().map(|instance| instance.status).max().unwrap_or(planned.status);
+            (block.clone(), BlockCheck { status, instances })
+        };
+        Self(planned.0.iter().map(merge).collect())
+    }
+}
+
 /// A block that has conditions.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CheckedBlock {

@@ -82,7 +82,9 @@ impl Graph {
 
     /// The steps in an order in which they can run, or else a cycle.
     pub fn order(&self) -> Result<Vec<usize>, Vec<usize>> {
-        dependency_order(self.steps.len(), |step| self.steps[step].after.iter().map(|edge| edge.step as usize))
+        dependency_order(self.steps.len(), |step| {
+            self.steps[step].after.iter().map(|edge| edge.step as usize)
+        })
     }
 }
 
@@ -98,7 +100,8 @@ pub fn dependency_order<I: Iterator<Item = usize>>(
         Open,
         Done,
     }
-    let (mut visits, mut order, mut trail) = (vec![Visit::New; count], Vec::with_capacity(count), Vec::new());
+    let (mut visits, mut order, mut trail) =
+        (vec![Visit::New; count], Vec::with_capacity(count), Vec::new());
     for start in 0..count {
         if visits[start] == Visit::New {
             visits[start] = Visit::Open;
@@ -107,7 +110,11 @@ pub fn dependency_order<I: Iterator<Item = usize>>(
         while let Some((item, rest)) = trail.last_mut() {
             match rest.find(|&need| visits[need] != Visit::Done) {
                 Some(need) if visits[need] == Visit::Open => {
-                    return Err(trail.iter().map(|(item, _)| *item).skip_while(|&item| item != need).collect());
+                    return Err(trail
+                        .iter()
+                        .map(|(item, _)| *item)
+                        .skip_while(|&item| item != need)
+                        .collect());
                 }
                 Some(need) => {
                     visits[need] = Visit::Open;

@@ -197,6 +197,17 @@ impl Program {
         })
     }
 
+    /// The resources that the node needs directly, or through values and providers.
+    pub fn nearest_resources(&self, node: NodeId) -> impl Iterator<Item = &ResourceBlock> {
+        let (mut pending, mut seen) = (Vec::from_iter(self.needs(node)), FxHashSet::default());
+        while let Some(next) = pending.pop() {
+            if seen.insert(next) && self.resource(next).is_none() {
+                pending.extend(self.needs(next));
+            }
+        }
+        seen.into_iter().filter_map(|node| self.resource(node))
+    }
+
     /// The variables of a called module that one of its nodes, or the call's end, needs.
     pub(crate) fn variables_behind(&self, start: NodeId, call: NodeId) -> Vec<NodeId> {
         let child = self.layout.call(call).1;

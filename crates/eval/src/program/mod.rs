@@ -53,6 +53,12 @@ impl NodeSet {
     }
 }
 
+impl Extend<NodeId> for NodeSet {
+    fn extend<I: IntoIterator<Item = NodeId>>(&mut self, nodes: I) {
+        self.0.extend(nodes.into_iter().map(NodeId::index));
+    }
+}
+
 /// What compiling needs beside the configuration.
 pub struct Environment<'a> {
     pub schemas: &'a Schemas,
@@ -203,8 +209,16 @@ impl Program {
         self.layout.module(ModuleId::ROOT).outputs.iter().map(|(name, node)| (name, *node))
     }
 
-    pub fn root_variables(&self) -> impl Iterator<Item = NodeId> {
-        self.layout.module(ModuleId::ROOT).variables.values().copied()
+    /// All that an expression in the root module can refer to.
+    pub fn root_names(&self) -> impl Iterator<Item = NodeId> {
+        let root = self.layout.module(ModuleId::ROOT);
+        let ends = root.calls.values().map(|call| Layout::end_of_call(*call));
+        root.variables
+            .values()
+            .chain(root.locals.values())
+            .chain(root.resources.values())
+            .copied()
+            .chain(ends)
     }
 
     pub fn imports(&self) -> impl Iterator<Item = NodeId> {

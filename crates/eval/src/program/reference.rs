@@ -212,7 +212,9 @@ impl<'a> Collector<'a> {
                     .map(|node| (Subject::Value(node), 1));
             }
             "module" => {
-                return self.module_call(name, &steps[1..], bound_index).map(|subject| (subject, 1));
+                return self
+                    .module_call(name, &steps[1..], bound_index)
+                    .map(|subject| (subject, 1));
             }
             "count" | "each" | "path" | "terraform" | "tofu" => {
                 return self.built_in(root, name).map(|s| (s, 1));

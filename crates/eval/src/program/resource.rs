@@ -39,6 +39,25 @@ pub struct ResourceBlock {
 }
 
 impl ResourceBlock {
+    /// Whether each instance picks an instance of a provider with `for_each`.
+    pub fn has_provider_key(&self) -> bool {
+        !matches!(self.provider_key, ProviderKey::None)
+    }
+
+    /// Whether the provider can be called about an instance before its references are ready.
+    pub fn has_fixed_provider(&self) -> bool {
+        !self.has_provider_key() && self.provider_meta.is_none()
+    }
+
+    /// The resources that `replace_triggered_by` names.
+    pub fn trigger_sources(&self) -> impl Iterator<Item = BlockAddr> {
+        let block = |trigger: &TriggerExpr| BlockAddr {
+            module: self.addr.module.clone(),
+            resource: trigger.resource.clone(),
+        };
+        self.triggers.iter().map(block)
+    }
+
     /// The place in the block closest to an attribute.
     pub fn span_of(&self, path: Option<&Path>) -> Span {
         path.zip(self.body.as_ref())

@@ -110,7 +110,8 @@ impl Evaluation {
             self.0.unfinished[node.index()].add(1);
             let (run, frame) = (self.clone(), frame.clone());
             tokio::spawn(async move {
-                let slot = run.node(&frame, node).await.or_else(|Failed| run.stand_in(node));
+                let slot =
+                    run.track(run.node(&frame, node).await).or_else(|Failed| run.stand_in(node));
                 let _ = frame.slot(&run.0.program, node).set(slot);
                 run.0.unfinished[node.index()].finish_one();
             });

@@ -31,6 +31,8 @@ pub struct Ready<'a> {
     pub block: &'a ResourceBlock,
     pub provider: Arc<ProviderInstanceAddr>,
     pub prevent_destroy: bool,
+    /// While planning: when the provider can be configured.
+    pub provider_after: After,
     pub(super) scope: Bound<'a>,
     waits: Waits,
 }
@@ -103,14 +105,19 @@ impl Instance {
             Some((key, span)) => Box::pin(self.run.keyed_provider(block, &key, span)).await?,
             None => block.provider.clone(),
         };
-        if let Some(node) = block.provider_node.filter(|_| self.run.phase() == Phase::Plan) {
-            waits.add(
-                self.run.provider_settings(node).await?.after,
-                EdgeReason::Provider,
-                Some(block.config.provider.span),
-            );
-        }
-        Ok(Ready { block, provider, prevent_destroy: expansion.prevent_destroy, scope, waits })
+        let provider_after = match block.provider_node.filter(|_| self.run.phase() == Phase::Plan) {
+            Some(node) => self.run.provider_settings(node).await?.after,
+            None => After::NOTHING,
+        };
+        waits.add(provider_after, EdgeReason::Provider, Some(block.config.provider.span));
+        Ok(Ready {
+            block,
+            provider,
+            prevent_destroy: expansion.prevent_destroy,
+            provider_after,
+            scope,
+            waits,
+        })
     }
 
     async fn passed_key(
@@ -138,6 +145,13 @@ impl<'a> Ready<'a> {
     /// The block's arguments, with their marks.
     pub fn config(&self) -> Result<Value, Failed> {
         self.scope.object_of(self.block.body.as_ref().ok_or(Failed)?)
+    }
+
+    /// Like [`Ready::config`], but reports nothing.
+    pub fn tentative_config(&self) -> Option<Value> {
+        Some(
+            self.block.body.as_ref()?.evaluate(&self.scope, &mut purlin_syntax::Diagnostics::new()),
+        )
     }
 
     /// The module's `provider_meta`, without marks.

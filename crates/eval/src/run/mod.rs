@@ -18,7 +18,7 @@ mod steps;
 mod values;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -83,6 +83,7 @@ struct Run {
     providers: FxHashMap<NodeId, OnceLock<Result<ProviderSettings, Failed>>>,
     imports: Mutex<BTreeMap<InstanceAddr, ImportRequest>>,
     instances: AtomicUsize,
+    incomplete: AtomicBool,
     steps: Steps,
     checks: Checks,
     problems: Mutex<Diagnostics>,
@@ -100,6 +101,7 @@ impl Evaluation {
             providers: program.providers().map(|(_, node)| (node, OnceLock::new())).collect(),
             imports: Mutex::default(),
             instances: AtomicUsize::new(0),
+            incomplete: AtomicBool::new(false),
             steps: Steps::default(),
             checks: Checks::default(),
             problems: Mutex::default(),
@@ -171,8 +173,9 @@ impl Evaluation {
         (Some(value).filter(|_| !problems.has_errors()), problems)
     }
 
-    pub fn check_results(&self) -> CheckResults {
-        self.0.checks.results(&self.0.program, |node| self.wants(node) && !self.has_errors())
+    /// If the run `is_complete`, a block with no instances passes.
+    pub fn check_results(&self, is_complete: bool) -> CheckResults {
+        self.0.checks.results(&self.0.program, |node| is_complete && self.wants(node))
     }
 
     /// The steps that instances recorded, and the barriers between them.
@@ -186,6 +189,16 @@ impl Evaluation {
 
     pub fn has_errors(&self) -> bool {
         self.0.problems.lock().has_errors()
+    }
+
+    /// Whether some work was left undone.
+    pub fn is_incomplete(&self) -> bool {
+        self.0.incomplete.load(Ordering::Relaxed)
+    }
+
+    /// Takes note of how a piece of work ended.
+    pub fn track<T>(&self, result: Result<T, Failed>) -> Result<T, Failed> {
+        result.inspect_err(|_| self.0.incomplete.store(true, Ordering::Relaxed))
     }
 
     /// Keeps the problems, and fails if any is an error.

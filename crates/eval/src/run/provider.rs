@@ -103,6 +103,13 @@ impl Evaluation {
         }
     }
 
+    /// The `provider_meta` for an object that has no instance to evaluate it in, if it refers to nothing.
+    pub fn constant_provider_meta(&self, block: &ResourceBlock) -> Option<Value> {
+        let scope = Bound::new(self, &self.0.root, &block.references, Repeat::NONE);
+        let meta = block.provider_meta.as_ref()?.evaluate(&scope, &mut Diagnostics::new());
+        meta.is_wholly_known().then(|| meta.unmark_deep().0)
+    }
+
     /// Evaluates a key in the `providers` map of the frame's call.
     pub(super) async fn passed_key(
         &self,

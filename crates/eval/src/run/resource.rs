@@ -149,7 +149,7 @@ impl Evaluation {
                 Instance::new(self.clone(), frame.clone(), node, instances.clone(), position);
             tokio::spawn(async move {
                 let run = &instance.run().0;
-                let outcome = run.host.instance(&instance).await;
+                let outcome = instance.run().track(run.host.instance(&instance).await);
                 let _ = instance.instances.0.outcomes[position].set(outcome);
                 run.unfinished[node.index()].finish_one();
             });

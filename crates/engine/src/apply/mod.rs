@@ -1,0 +1,249 @@
+//! Carries out a plan.
+
+mod converge;
+mod provision;
+mod remove;
+mod schedule;
+mod store;
+
+use std::sync::Arc;
+
+use purlin_config::{InputValue, Origin};
+use purlin_eval::{Evaluation, Host, NodeId, NodeSet, Phase};
+use purlin_model::{
+    Action, Change, Event, Journal, ObjectAddr, ObjectId, Operation, Plan, PlanMode, ResourceMode,
+    State, Tally, Work,
+};
+use purlin_syntax::{Diagnostic, Diagnostics};
+use tokio::sync::SetOnce;
+
+use self::store::Store;
+use crate::context::compile;
+use crate::existing::Existing;
+use crate::plan::{Selection, store_output};
+use crate::providers::Unconfigured;
+use crate::session::{Session, tidy};
+use crate::site::Progress;
+use crate::{Context, Inputs};
+
+pub struct ApplyOutcome {
+    /// Holds all that was done, also after a failure.
+    pub state: State,
+    pub tally: Tally,
+    pub diagnostics: Diagnostics,
+}
+
+struct Applier {
+    session: Arc<Session>,
+    plan: Arc<Plan>,
+    store: Store,
+    /// By change: whether its create, update or read may go ahead.
+    gates: Box<[SetOnce<bool>]>,
+}
+
+/// `ephemeral_inputs` gives again the values that the plan could not keep.
+pub async fn apply(
+    context: &Context,
+    plan: Arc<Plan>,
+    ephemeral_inputs: Inputs,
+    journal: Arc<dyn Journal>,
+) -> ApplyOutcome {
+    let mut problems = Diagnostics::new();
+    let (state, tally) = match prepare(context, &plan, journal, &mut problems).await {
+        Some((applier, unconfigured)) => {
+            let state = applier.run(inputs(&plan, ephemeral_inputs), &mut problems).await;
+            unconfigured.close().await;
+            (state, applier.store.tally())
+        }
+        None => (plan.prior_state.clone(), Tally::default()),
+    };
+    if !plan.targets.is_empty() || !plan.excludes.is_empty() {
+        let detail = "The plan was made with -target or -exclude. Run \"plan\" without them to see what is left.";
+        problems.push(Diagnostic::warning("Applied changes may be incomplete").detail(detail));
+    }
+    ApplyOutcome { state, tally, diagnostics: tidy(problems) }
+}
+
+async fn prepare(
+    context: &Context,
+    plan: &Arc<Plan>,
+    journal: Arc<dyn Journal>,
+    problems: &mut Diagnostics,
+) -> Option<(Arc<Applier>, Arc<Unconfigured>)> {
+    if plan.errored {
+        problems.push(
+            Diagnostic::error("Cannot apply failed plan")
+                .detail("Planning ended with errors, so the plan is incomplete."),
+        );
+        return None;
+    }
+    if plan.changes.iter().any(|change| {
+        change.action != Action::NoOp
+            && change.import.as_ref().is_some_and(|import| import.generated_config.is_some())
+    }) {
+        let detail = "The plan changes objects whose configuration was only just generated.";
+        problems.push(
+            Diagnostic::error("Cannot apply generated configuration")
+                .detail(detail)
+                .hint("Review that configuration, and plan again."),
+        );
+        return None;
+    }
+    // The plan has shown the warnings.
+    let mut found = Diagnostics::new();
+    let compiled =
+        compile(context, &plan.prior_state, &mut found).await.filter(|_| !found.has_errors());
+    problems.extend(found.into_iter().filter(Diagnostic::is_error));
+    let unconfigured = Unconfigured::new(context);
+    let session = Session::new(context, &compiled?, unconfigured.clone());
+    problems.take(journal.begin(&plan.prior_state).await)?;
+    let gates = plan.changes.iter().map(|_| SetOnce::new()).collect();
+    Some((
+        Arc::new(Applier {
+            session,
+            store: Store::new(&plan.prior_state, journal),
+            plan: plan.clone(),
+            gates,
+        }),
+        unconfigured,
+    ))
+}
+
+fn inputs(plan: &Plan, mut ephemeral: Inputs) -> Inputs {
+    let saved = |(name, value): (&_, &purlin_value::Value)| {
+        (Arc::clone(name), InputValue { value: value.clone(), span: None, origin: Origin::Caller })
+    };
+    ephemeral.extend(plan.variables.iter().map(saved));
+    ephemeral
+}
+
+impl Applier {
+    async fn run(self: &Arc<Self>, inputs: Inputs, problems: &mut Diagnostics) -> State {
+        let (session, plan) = (&self.session, &self.plan);
+        self.announce();
+        let mut settings = session.settings(Phase::Apply, self.wanted(), inputs);
+        settings.functions.impure_allowed = true;
+        settings.functions.plan_timestamp = Some(plan.timestamp);
+        settings.narrow = plan.targets.is_empty() && plan.excludes.is_empty();
+        let settled = plan.outputs.iter().filter(|(_, change)| change.after.is_wholly_known());
+        settings.settled_outputs =
+            settled.map(|(name, change)| (name.clone(), change.after.clone())).collect();
+        let host: Arc<dyn Host> = match plan.mode {
+            PlanMode::Destroy => Arc::new(Existing {
+                session: session.clone(),
+                state: Arc::new(plan.prior_state.clone()),
+                opens_ephemerals: true,
+            }),
+            PlanMode::Normal | PlanMode::RefreshOnly => self.clone(),
+        };
+        let run = session.evaluate(host, settings);
+        session.spawn(schedule::start(self, &run));
+        problems.extend(session.finish(&run).await);
+
+        let mut state = State { objects: self.store.take_objects(), ..State::default() };
+        (state.stamp, state.written_by) =
+            (plan.prior_state.stamp.clone(), plan.prior_state.written_by.clone());
+        state.outputs = self.outputs(&run);
+        state.checks = match plan.mode {
+            PlanMode::RefreshOnly => plan.checks.clone(),
+            _ => run.check_results(false).within(&plan.checks),
+        };
+        state
+    }
+
+    /// Imports were done while planning, and are durable now that the journal has begun.
+    fn announce(&self) {
+        let is_shown = |work| match work {
+            Work::Barrier => false,
+            Work::Converge(_) => true,
+            Work::Remove(change) => {
+                self.change(change).addr.instance.resource.mode == ResourceMode::Managed
+            }
+        };
+        let imports = || {
+            self.plan
+                .changes
+                .iter()
+                .filter_map(|change| Some((&change.addr, change.import.as_ref()?)))
+        };
+        let operations = self.plan.graph.steps.iter().filter(|step| is_shown(step.work)).count()
+            + imports().count();
+        self.session.context.observer.event(Event::Applying { operations });
+        for (addr, import) in imports() {
+            let id = Some(ObjectId { attribute: "id", value: import.id.clone() });
+            Progress::start(&self.session, addr, Operation::Import, id.clone()).finish(id);
+            self.store.count(Operation::Import);
+        }
+    }
+
+    /// Only what the operations, the outputs and the conditions need is evaluated.
+    fn wanted(&self) -> NodeSet {
+        let (program, plan) = (&self.session.program, &self.plan);
+        let mut wanted = program.no_nodes();
+        wanted.extend(plan.graph.steps.iter().filter_map(|step| match step.work {
+            Work::Barrier => None,
+            Work::Converge(change) => self.node_of(self.change(change)),
+            Work::Remove(change) => self.provider_node(self.change(change)),
+        }));
+        if plan.mode == PlanMode::Normal {
+            let selection = Selection::new(program, &plan.targets, &plan.excludes);
+            wanted.extend(selection.nodes().iter().filter(|node| program.has_conditions(*node)));
+            wanted.extend(
+                program
+                    .root_outputs()
+                    .filter(|(name, _)| plan.outputs.contains_key(*name))
+                    .map(|(_, node)| node),
+            );
+        }
+        program.add_needs(&mut wanted);
+        wanted
+    }
+
+    fn outputs(
+        &self,
+        run: &Evaluation,
+    ) -> std::collections::BTreeMap<purlin_value::Str, purlin_model::OutputValue> {
+        let (plan, declared) = (&self.plan, &self.session.context.config.root.module.outputs);
+        let mut stored = plan.prior_state.outputs.clone();
+        stored.retain(|name, _| {
+            plan.outputs.get(name).is_none_or(|change| change.action != Action::Delete)
+        });
+        for (name, node) in self.session.program.root_outputs() {
+            let planned = || {
+                plan.outputs
+                    .get(name)
+                    .filter(|_| plan.mode == PlanMode::RefreshOnly)
+                    .map(|change| change.after.clone())
+            };
+            if let (Some(value), Some(output)) =
+                (run.output(node).or_else(planned), declared.get(name))
+            {
+                store_output(&mut stored, output, &value);
+            }
+        }
+        stored
+    }
+
+    fn change(&self, index: u32) -> &Change {
+        &self.plan.changes[index as usize]
+    }
+
+    fn find_change(&self, addr: &ObjectAddr) -> Option<u32> {
+        self.plan
+            .changes
+            .binary_search_by(|change| change.addr.cmp(addr))
+            .ok()
+            .map(|index| index as u32)
+    }
+
+    fn node_of(&self, change: &Change) -> Option<NodeId> {
+        self.session.program.find_resource(&change.addr.instance.block()).map(|block| block.node)
+    }
+
+    /// The provider that a removal needs, if it is more than a matter of state.
+    fn provider_node(&self, change: &Change) -> Option<NodeId> {
+        let is_remote = change.addr.instance.resource.mode == ResourceMode::Managed
+            && !matches!(change.action, Action::Forget | Action::ForgetThenCreate);
+        self.session.program.find_provider(&change.provider.config).filter(|_| is_remote)
+    }
+}

@@ -1,0 +1,61 @@
+//! Reads data sources.
+
+use purlin_eval::{Failed, Ready};
+use purlin_model::{Operation, RemoteObject, Schema};
+use purlin_syntax::{Diagnostics, Severity};
+use purlin_value::Value;
+
+use crate::object;
+use crate::site::{Site, object_id};
+use crate::stored::{Live, with_schema_marks};
+
+impl Site<'_> {
+    /// Gives `None` for a failure inside a `check` block, which fails that check and nothing else.
+    pub(crate) async fn read_data(
+        &self,
+        ready: &Ready<'_>,
+        config: &Value,
+    ) -> Result<Option<Live>, Failed> {
+        self.validate(config).await?;
+        let (plain, marks) = config.unmark_with_paths();
+        let read = self.provider.read_data(self.ty(), plain, self.meta.clone());
+        let reply = self
+            .watch(Operation::Read, None, read, |value| {
+                object_id(&self.mark(&value.mark_paths(&marks)))
+            })
+            .await?;
+        if reply.has_errors() && ready.block.config.check.is_some() {
+            return self.fail_check(ready, self.locate(reply.problems)).map(|()| None);
+        }
+        let value = self.accept(reply)?;
+        if value.is_null() || !value.is_wholly_known() {
+            return Err(self.fault(
+                "Provider produced invalid object",
+                "gave a null or partly unknown result",
+            ));
+        }
+        Ok(Some(Live::new(RemoteObject {
+            value: value.mark_paths(&marks),
+            private: Default::default(),
+            identity: None,
+        })))
+    }
+
+    fn fail_check(&self, ready: &Ready<'_>, mut problems: Diagnostics) -> Result<(), Failed> {
+        let errors = problems.iter().filter(|problem| problem.is_error());
+        let messages: Vec<_> =
+            errors.map(|error| format!("{}: {}", error.summary, error.detail)).collect();
+        ready.fail_enclosing_check(messages.join("\n"));
+        problems.iter_mut().for_each(|problem| problem.severity = Severity::Warning);
+        self.run.report(problems)
+    }
+}
+
+/// What is known of a data source or an ephemeral resource before it is read.
+pub(crate) fn unread(schema: &Schema, config: &Value) -> Value {
+    let (plain, marks) = config.unmark_with_paths();
+    with_schema_marks(
+        schema,
+        &object::planned_data_object(&schema.block, &plain).mark_paths(&marks),
+    )
+}

@@ -1,0 +1,170 @@
+//! Brings an existing object under management.
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use purlin_eval::{
+    Evaluation, Failed, FunctionSource, Host, Instance, Outcome, Phase, Program, ResourceBlock,
+};
+use purlin_model::{
+    InstanceAddr, InstanceKey, ModuleAddr, Object, ObjectAddr, ObjectId, Operation, Provider,
+    ResourceMode, State,
+};
+use purlin_syntax::{Diagnostic, Diagnostics};
+use purlin_value::Str;
+
+use crate::context::compile;
+use crate::existing::Existing;
+use crate::providers::Unconfigured;
+use crate::session::{Session, tidy};
+use crate::site::Site;
+use crate::stored::{Live, mark_sensitive, sensitive_paths};
+use crate::{Context, Inputs};
+
+/// The `import` command: gives the state with the object in it.
+pub async fn import(
+    context: &Context,
+    state: State,
+    inputs: Inputs,
+    addr: InstanceAddr,
+    id: Str,
+) -> (Option<State>, Diagnostics) {
+    let mut problems = Diagnostics::new();
+    let compiled = compile(context, &state, &mut problems).await.filter(|_| !problems.has_errors());
+    let Some(compiled) = compiled else { return (None, tidy(problems)) };
+    let addr = addr.current();
+    let Some(block) = problems.take(import_target(&compiled.program, &state, &addr)) else {
+        return (None, tidy(problems));
+    };
+
+    let unconfigured = Unconfigured::new(context);
+    let session = Session::new(context, &compiled, unconfigured.clone());
+    let mut wanted = session.program.no_nodes();
+    wanted.insert(block.node);
+    session.program.add_needs(&mut wanted);
+    let state = Arc::new(state);
+    let existing =
+        Existing { session: session.clone(), state: state.clone(), opens_ephemerals: true };
+    let importer =
+        Arc::new(Importer { existing, addr: addr.clone(), id, imported: Default::default() });
+    let run = session.evaluate(importer.clone(), session.settings(Phase::Inspect, wanted, inputs));
+    problems.extend(session.finish(&run).await);
+    unconfigured.close().await;
+
+    let imported = importer.imported.get().filter(|_| !problems.has_errors());
+    if imported.is_none() && !problems.has_errors() {
+        let detail = format!("The configuration has no module instance {}.", addr.instance.module);
+        problems.push(Diagnostic::error("Import target does not exist").detail(detail));
+    }
+    let with_object = |object: &Arc<Object>| {
+        let mut state = State::clone(&state);
+        state.objects.insert(addr, object.clone());
+        state
+    };
+    (imported.map(with_object), tidy(problems))
+}
+
+fn import_target<'a>(
+    program: &'a Program,
+    state: &State,
+    addr: &ObjectAddr,
+) -> Result<&'a ResourceBlock, Diagnostic> {
+    if addr.instance.resource.mode != ResourceMode::Managed {
+        return Err(Diagnostic::error("Invalid import address")
+            .detail("Only a managed resource can be imported."));
+    }
+    if state.objects.contains_key(addr) {
+        return Err(Diagnostic::error("Resource already managed")
+            .detail(format!("State already has an object for {addr}."))
+            .hint("To import another in its place, first remove it with \"state rm\"."));
+    }
+    program.find_resource(&addr.instance.block()).ok_or_else(|| {
+        Diagnostic::error("Import target does not exist")
+            .detail(format!("The configuration has no resource block for {addr}."))
+            .hint("Write the block first; its arguments can follow after the import.")
+    })
+}
+
+/// Evaluates what the target's provider needs, and imports the target.
+struct Importer {
+    existing: Existing,
+    addr: ObjectAddr,
+    id: Str,
+    imported: OnceLock<Arc<Object>>,
+}
+
+impl Importer {
+    fn is_target(&self, block: &ResourceBlock, module: &ModuleAddr) -> bool {
+        block.addr.resource == self.addr.instance.resource && *module == self.addr.instance.module
+    }
+}
+
+#[async_trait]
+impl Host for Importer {
+    async fn instance(&self, instance: &Instance) -> Result<Outcome, Failed> {
+        if instance.addr() != self.addr.instance {
+            return self.existing.instance(instance).await;
+        }
+        let ready = instance.ready().await?;
+        let site = Site::of(&self.existing.session, &self.addr, &ready).await?;
+        let mut live = site.import(&self.id).await?;
+        // The block may be no more than a sketch, so its mistakes do not count.
+        live.value =
+            mark_sensitive(&live.value, ready.tentative_config().iter().flat_map(sensitive_paths));
+        let _ = self.imported.set(site.encode(&live)?.ok_or(Failed)?);
+        Ok(Some(live.value).into())
+    }
+
+    fn fixed_keys(&self, block: &ResourceBlock, module: &ModuleAddr) -> Option<Vec<InstanceKey>> {
+        if self.is_target(block, module) {
+            Some(vec![self.addr.instance.key.clone()])
+        } else {
+            self.existing.fixed_keys(block, module)
+        }
+    }
+
+    async fn function_provider(
+        &self,
+        run: &Evaluation,
+        source: FunctionSource<'_>,
+    ) -> Result<Arc<dyn Provider>, Failed> {
+        self.existing.function_provider(run, source).await
+    }
+}
+
+impl Site<'_> {
+    /// Asks the provider for the object with this id, and reads it.
+    pub(crate) async fn import(&self, id: &Str) -> Result<Live, Failed> {
+        let shown = Some(ObjectId { attribute: "id", value: id.clone() });
+        let reply = self
+            .watch(Operation::Import, shown.clone(), self.provider.import(self.ty(), id), |_| shown)
+            .await?;
+        let mut found = self.accept(reply)?;
+        let absent = || {
+            self.fail(
+                Diagnostic::error("Cannot import non-existent remote object")
+                    .detail(format!(
+                        "The provider found no object with the id {id:?} for {}.",
+                        self.addr
+                    ))
+                    .hint("Check the id, and the provider's region or endpoint."),
+            )
+        };
+        if found.len() > 1 || found.iter().any(|(type_name, _)| **type_name != *self.ty().name) {
+            let types: Vec<_> = found.iter().map(|(type_name, _)| type_name.as_str()).collect();
+            let detail = format!(
+                "The id {id:?} stands for objects of the types {}, but one {} is needed.",
+                types.join(", "),
+                self.ty().name
+            );
+            return Err(self.fail(
+                Diagnostic::error("Import of several objects is not supported").detail(detail),
+            ));
+        }
+        let (_, object) =
+            found.pop().filter(|(_, object)| !object.value.is_null()).ok_or_else(absent)?;
+        Some(self.refresh(&Live::new(object)).await?)
+            .filter(|live| !live.value.is_null())
+            .ok_or_else(absent)
+    }
+}

@@ -1,0 +1,265 @@
+//! Works out what an apply would change.
+
+mod desired;
+mod destroy;
+mod graph;
+mod imports;
+mod ledger;
+mod moved;
+mod orphans;
+mod outputs;
+mod selection;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use purlin_eval::Phase;
+use purlin_model::{CheckResults, Graph, InstanceAddr, Plan, PlanMode, State, Step, Target};
+use purlin_syntax::{Diagnostic, Diagnostics};
+
+use self::ledger::{Entry, Ledger};
+pub(crate) use self::outputs::store_output;
+pub(crate) use self::selection::Selection;
+use crate::context::{Compiled, compile};
+use crate::moves::{Moves, apply_moves, validate_removed};
+use crate::providers::Unconfigured;
+use crate::session::{Session, tidy};
+use crate::validate::{self, ProviderBlocks};
+use crate::{Context, Inputs};
+
+#[derive(Clone)]
+pub struct PlanOptions {
+    pub mode: PlanMode,
+    pub inputs: Inputs,
+    pub refresh: bool,
+    pub targets: Vec<Target>,
+    pub excludes: Vec<Target>,
+    pub replace: Vec<InstanceAddr>,
+    pub ordering: Ordering,
+    /// Whether an import with no resource block gets one written for it.
+    pub generate_config: bool,
+}
+
+impl Default for PlanOptions {
+    fn default() -> Self {
+        let (mode, inputs, targets, excludes, replace, ordering) = Default::default();
+        Self {
+            mode,
+            inputs,
+            refresh: true,
+            targets,
+            excludes,
+            replace,
+            ordering,
+            generate_config: false,
+        }
+    }
+}
+
+/// How much an operation waits for, when a reference picks one instance by a computed key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ordering {
+    #[default]
+    Instance,
+    Block,
+}
+
+/// Validates, and then plans. After an error in planning there is still a plan to show, marked as errored.
+pub async fn plan(
+    context: &Context,
+    state: State,
+    options: PlanOptions,
+) -> (Option<Plan>, Diagnostics) {
+    let (unconfigured, mut problems) = (Unconfigured::new(context), Diagnostics::new());
+    let plan = checked_plan(context, state, options, &unconfigured, &mut problems).await;
+    unconfigured.close().await;
+    (plan, tidy(problems))
+}
+
+/// What the passes of one plan share.
+struct Job {
+    context: Context,
+    compiled: Compiled,
+    unconfigured: Arc<Unconfigured>,
+    options: PlanOptions,
+    moves: Moves,
+    timestamp: SystemTime,
+}
+
+/// What a pass over the configuration and the state found.
+struct Draft {
+    entries: Vec<Entry>,
+    steps: Vec<Step>,
+    drift: Vec<purlin_model::Change>,
+    outputs: BTreeMap<purlin_value::Str, purlin_model::OutputChange>,
+    checks: CheckResults,
+    prior_state: State,
+}
+
+async fn checked_plan(
+    context: &Context,
+    mut state: State,
+    options: PlanOptions,
+    unconfigured: &Arc<Unconfigured>,
+    problems: &mut Diagnostics,
+) -> Option<Plan> {
+    let compiled = compile(context, &state, problems).await?;
+    problems.extend(validate::check(context, &compiled, unconfigured, ProviderBlocks::Skip).await);
+    if problems.has_errors() {
+        return None;
+    }
+    let (moves, mut found) = apply_moves(&context.config, &mut state);
+    problems.append(&mut found);
+    problems.append(&mut validate_removed(&context.config));
+    problems.extend(moved::check_targets(&moves, &options));
+    problems.extend(imports::check_targets(&compiled.program, &options));
+    problems.extend(warnings(context, &options));
+    if problems.has_errors() {
+        return None;
+    }
+    let job = Arc::new(Job {
+        context: context.clone(),
+        compiled,
+        unconfigured: unconfigured.clone(),
+        options,
+        moves,
+        timestamp: SystemTime::now(),
+    });
+    let draft = match job.options.mode {
+        PlanMode::Destroy => destroy::plan(&job, state, problems).await?,
+        PlanMode::Normal | PlanMode::RefreshOnly => converge(&job, state, problems).await?,
+    };
+    Some(job.assemble(draft, problems))
+}
+
+/// Plans every selected instance and orphan in one pass.
+struct Planner {
+    job: Arc<Job>,
+    session: Arc<Session>,
+    /// After moves, and before any refresh.
+    state: Arc<State>,
+    selection: Selection,
+    ledger: Ledger,
+    /// An earlier pass has converted the objects that moved to another type.
+    converted: bool,
+}
+
+impl Planner {
+    fn new(job: &Arc<Job>, state: State, converted: bool) -> Arc<Self> {
+        let (program, options) = (&job.compiled.program, &job.options);
+        Arc::new(Self {
+            job: job.clone(),
+            session: Session::new(&job.context, &job.compiled, job.unconfigured.clone()),
+            selection: Selection::new(program, &options.targets, &options.excludes),
+            ledger: Ledger::new(program, &options.replace),
+            state: Arc::new(state),
+            converted,
+        })
+    }
+
+    fn options(&self) -> &PlanOptions {
+        &self.job.options
+    }
+}
+
+async fn converge(job: &Arc<Job>, state: State, problems: &mut Diagnostics) -> Option<Draft> {
+    let (planner, options) = (Planner::new(job, state, false), &job.options);
+    let (session, sweeps) = (&planner.session, planner.sweeps());
+    let mut wanted = planner.selection.nodes().clone();
+    wanted.extend(
+        sweeps.iter().filter_map(|sweep| sweep.provider_node).chain(planner.generating_nodes()),
+    );
+    session.program.add_needs(&mut wanted);
+
+    let mut settings = session.settings(Phase::Plan, wanted, options.inputs.clone());
+    settings.functions.plan_timestamp = Some(job.timestamp);
+    settings.lenient_conditions = options.mode != PlanMode::Normal;
+    // Where instances can be left out, a key is no promise that its instance has a value.
+    settings.narrow = options.ordering == Ordering::Instance
+        && options.mode == PlanMode::Normal
+        && planner.selection.is_everything();
+    let run = session.evaluate(planner.clone(), settings);
+    sweeps.into_iter().for_each(|sweep| planner.start_sweep(&run, sweep));
+    planner.start_generating(&run);
+    problems.extend(session.finish(&run).await);
+
+    let is_complete = !problems.has_errors();
+    let mut misplaced = Diagnostics::new();
+    if is_complete {
+        misplaced.append(&mut moved::check_declared(&run));
+        misplaced.extend(imports::check_declared(&run, options).await);
+        problems.extend(planner.ledger.unmatched_replacements());
+    }
+    let is_sound = !misplaced.has_errors();
+    problems.append(&mut misplaced);
+
+    let (entries, drift, mut prior_state) = planner.ledger.close(&planner.state);
+    let outputs = outputs::changes(&run, &planner.selection, &mut prior_state.outputs);
+    is_sound.then(|| Draft {
+        entries,
+        steps: run.take_steps(),
+        drift,
+        outputs,
+        checks: run.check_results(is_complete),
+        prior_state,
+    })
+}
+
+impl Job {
+    fn assemble(&self, draft: Draft, problems: &mut Diagnostics) -> Plan {
+        let Draft { mut entries, steps, mut drift, outputs, checks, prior_state } = draft;
+        let (program, options) = (&self.compiled.program, &self.options);
+        entries.sort_unstable_by(|a, b| a.change.addr.cmp(&b.change.addr));
+        drift.sort_unstable_by(|a, b| a.addr.cmp(&b.addr));
+        let graph = match problems.has_errors() {
+            true => Graph::default(),
+            false => problems
+                .take(graph::build(program, &prior_state, &entries, steps, options.ordering))
+                .unwrap_or_default(),
+        };
+        let (mut variables, mut ephemeral_variables) = (BTreeMap::new(), BTreeSet::new());
+        for (name, variable) in &self.context.config.root.module.variables {
+            let given = options.inputs.get(name).map(|input| input.value.clone());
+            if !variable.ephemeral {
+                variables.extend(
+                    given.or_else(|| variable.default.clone()).map(|value| (name.clone(), value)),
+                );
+            } else if given.is_some() {
+                ephemeral_variables.insert(name.clone());
+            }
+        }
+        let changes: Vec<_> = entries.into_iter().map(|entry| entry.change).collect();
+        Plan {
+            mode: options.mode,
+            timestamp: self.timestamp,
+            variables,
+            ephemeral_variables,
+            targets: options.targets.clone(),
+            excludes: options.excludes.clone(),
+            relevant_attributes: Vec::new(),
+            changes,
+            drift,
+            outputs,
+            checks,
+            prior_state,
+            base_digest: None,
+            graph,
+            errored: problems.has_errors(),
+        }
+    }
+}
+
+fn warnings(context: &Context, options: &PlanOptions) -> Vec<Diagnostic> {
+    let deprecated = context.config.root.module.variables.values().filter_map(|variable| {
+        let notice =
+            variable.deprecated.as_ref().filter(|_| options.inputs.contains_key(&variable.name))?;
+        let detail = format!("The variable \"{}\" is deprecated: {notice}", variable.name);
+        Some(Diagnostic::warning("Deprecated variable").at(variable.span).detail(detail))
+    });
+    let partial = (!options.targets.is_empty() || !options.excludes.is_empty()).then(|| {
+        Diagnostic::warning("Resource targeting is in effect")
+            .detail("With -target or -exclude, the plan may leave out changes that the configuration asks for.")
+    });
+    deprecated.chain(partial).collect()
+}

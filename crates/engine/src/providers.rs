@@ -1,0 +1,270 @@
+//! Starts each provider instance at its first use, and stops it after its last.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use purlin_eval::{Countdown, Evaluation, Failed, FunctionSource, NodeId, Program};
+use purlin_model::{
+    InstanceKey, Provider, ProviderAddr, ProviderFactory, ProviderInstanceAddr, Recall, Reply,
+};
+use purlin_syntax::{Diagnostic, Diagnostics};
+use rustc_hash::FxHashMap;
+use tokio::sync::{OnceCell, SetOnce};
+
+use crate::{Context, builtin_provider};
+
+/// An instance that is starting, running or has failed to start.
+type Cell = Arc<OnceCell<Result<Arc<dyn Provider>, Failed>>>;
+
+pub(crate) struct Providers {
+    unconfigured: Arc<Unconfigured>,
+    configs: FxHashMap<NodeId, Managed>,
+    cancel: tokio_util::sync::CancellationToken,
+}
+
+/// The instances of one provider block.
+#[derive(Default)]
+struct Managed {
+    instances: Mutex<BTreeMap<InstanceKey, Cell>>,
+    /// Users that are not nodes: objects to remove, and open ephemeral resources.
+    holds: Arc<Countdown>,
+    stopped: SetOnce<()>,
+}
+
+/// Keeps a provider running until dropped.
+pub(crate) struct Hold(Arc<Countdown>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.finish_one();
+    }
+}
+
+impl Providers {
+    pub(crate) fn new(
+        context: &Context,
+        program: &Program,
+        unconfigured: Arc<Unconfigured>,
+    ) -> Self {
+        let configs = program.providers().map(|(_, node)| (node, Managed::default())).collect();
+        Self { unconfigured, configs, cancel: context.cancel.clone() }
+    }
+
+    /// A configured instance.
+    pub(crate) async fn get(
+        &self,
+        run: &Evaluation,
+        addr: &ProviderInstanceAddr,
+    ) -> Result<Arc<dyn Provider>, Failed> {
+        if addr.config.provider.is_builtin() {
+            return Ok(self.unconfigured.builtin.clone());
+        }
+        let found = run
+            .program()
+            .find_provider(&addr.config)
+            .and_then(|node| Some((node, self.configs.get(&node)?)));
+        let (node, managed) = found.ok_or_else(|| run.fail(not_present(addr)))?;
+        let cell = managed.instances.lock().entry(addr.key.clone()).or_default().clone();
+        cell.get_or_init(|| Box::pin(self.start(run, addr, node))).await.clone()
+    }
+
+    async fn start(
+        &self,
+        run: &Evaluation,
+        addr: &ProviderInstanceAddr,
+        node: NodeId,
+    ) -> Result<Arc<dyn Provider>, Failed> {
+        let settings = run.provider_settings(node).await?;
+        run.report(settings.missing.clone())?;
+        let config = settings
+            .instances
+            .get(&addr.key)
+            .ok_or_else(|| run.fail(not_present(addr)))?
+            .unmark_deep()
+            .0;
+        if self.cancel.is_cancelled() {
+            return Err(Failed);
+        }
+        let provider = self.unconfigured.take(run, &addr.config.provider).await?;
+        let configure = async {
+            report(
+                run,
+                node,
+                addr,
+                provider.validate_config(config.clone(), Recall::Allowed).await,
+            )?;
+            report(run, node, addr, provider.configure(config).await)
+        };
+        match self.cancel.run_until_cancelled(configure).await {
+            Some(Ok(())) => Ok(provider),
+            _ => {
+                provider.close().await;
+                Err(Failed)
+            }
+        }
+    }
+
+    pub(crate) async fn for_function(
+        &self,
+        run: &Evaluation,
+        source: FunctionSource<'_>,
+    ) -> Result<Arc<dyn Provider>, Failed> {
+        match source {
+            FunctionSource::Configured(addr) => self.get(run, addr).await,
+            FunctionSource::Unconfigured(addr) => self.unconfigured.borrow(run, addr, true).await,
+        }
+    }
+
+    /// An instance that is good only for validating.
+    pub(crate) async fn for_validation(
+        &self,
+        run: &Evaluation,
+        addr: &ProviderAddr,
+    ) -> Result<Arc<dyn Provider>, Failed> {
+        self.unconfigured.borrow(run, addr, false).await
+    }
+
+    pub(crate) fn hold(&self, node: Option<NodeId>) -> Option<Hold> {
+        let holds = self.configs.get(&node?)?.holds.clone();
+        holds.add(1);
+        Some(Hold(holds))
+    }
+
+    pub(crate) async fn stop_when_idle(&self, run: &Evaluation, node: NodeId) {
+        let Some(managed) = self.configs.get(&node) else { return };
+        for user in run.program().dependents(node) {
+            run.completed(user).await;
+        }
+        managed.holds.wait().await;
+        managed.stop().await;
+        let _ = managed.stopped.set(());
+    }
+
+    /// Returns at once if the node is not a provider.
+    pub(crate) async fn stopped(&self, node: NodeId) {
+        if let Some(managed) = self.configs.get(&node) {
+            managed.stopped.wait().await;
+        }
+    }
+
+    pub(crate) async fn interrupt(&self) {
+        let running: Vec<_> = self
+            .configs
+            .values()
+            .flat_map(|managed| running(managed.instances.lock().values()))
+            .collect();
+        join_all(running.iter().map(|provider| provider.interrupt())).await;
+    }
+
+    pub(crate) async fn stop_all(&self) {
+        join_all(self.configs.values().map(Managed::stop)).await;
+    }
+}
+
+impl Managed {
+    async fn stop(&self) {
+        let instances = std::mem::take(&mut *self.instances.lock());
+        join_all(running(instances.values()).iter().map(|provider| provider.close())).await;
+    }
+}
+
+fn running<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<Arc<dyn Provider>> {
+    cells.filter_map(|cell| cell.get()?.clone().ok()).collect()
+}
+
+/// One instance of each provider for validation and functions. The first configuration to start
+/// takes it over, unless functions may still be called on it.
+pub(crate) struct Unconfigured {
+    factory: Arc<dyn ProviderFactory>,
+    builtin: Arc<dyn Provider>,
+    spares: Mutex<BTreeMap<ProviderAddr, Spare>>,
+}
+
+#[derive(Default)]
+struct Spare {
+    cell: Cell,
+    serves_functions: bool,
+}
+
+impl Unconfigured {
+    pub(crate) fn new(context: &Context) -> Arc<Self> {
+        let builtin = builtin_provider(context.remote_states.clone());
+        Arc::new(Self { factory: context.providers.clone(), builtin, spares: Mutex::default() })
+    }
+
+    async fn borrow(
+        &self,
+        run: &Evaluation,
+        addr: &ProviderAddr,
+        for_function: bool,
+    ) -> Result<Arc<dyn Provider>, Failed> {
+        if addr.is_builtin() {
+            return Ok(self.builtin.clone());
+        }
+        let cell = {
+            let mut spares = self.spares.lock();
+            let spare = spares.entry(addr.clone()).or_default();
+            spare.serves_functions |= for_function;
+            spare.cell.clone()
+        };
+        cell.get_or_init(|| self.start(run, addr)).await.clone()
+    }
+
+    async fn take(
+        &self,
+        run: &Evaluation,
+        addr: &ProviderAddr,
+    ) -> Result<Arc<dyn Provider>, Failed> {
+        let cell = {
+            let mut spares = self.spares.lock();
+            let is_free = spares.get(addr).is_some_and(|spare| !spare.serves_functions);
+            is_free.then(|| spares.remove(addr)).flatten().unwrap_or_default().cell
+        };
+        cell.get_or_init(|| self.start(run, addr)).await.clone()
+    }
+
+    async fn start(
+        &self,
+        run: &Evaluation,
+        addr: &ProviderAddr,
+    ) -> Result<Arc<dyn Provider>, Failed> {
+        self.factory
+            .start(addr)
+            .await
+            .map_err(|problems| run.report(problems).err().unwrap_or(Failed))
+    }
+
+    pub(crate) async fn close(&self) {
+        let spares = std::mem::take(&mut *self.spares.lock());
+        join_all(
+            running(spares.values().map(|spare| &spare.cell))
+                .iter()
+                .map(|provider| provider.close()),
+        )
+        .await;
+    }
+}
+
+/// Reports what a provider said of its configuration, at the arguments concerned.
+pub(crate) fn report(
+    run: &Evaluation,
+    node: NodeId,
+    addr: &impl ToString,
+    reply: Reply<()>,
+) -> Result<(), Failed> {
+    let place = |problem: purlin_model::Problem| {
+        problem
+            .diagnostic
+            .at(run.program().provider_span(node, problem.path.as_ref()))
+            .about(addr.to_string())
+    };
+    run.report(reply.problems.into_iter().map(place).collect::<Diagnostics>())
+}
+
+pub(crate) fn not_present(addr: &ProviderInstanceAddr) -> Diagnostic {
+    Diagnostic::error("Provider configuration not present")
+        .detail(format!("Objects in state belong to {addr}, which the configuration no longer has."))
+        .hint("Restore that provider configuration until its objects have been destroyed, and remove it afterwards.")
+}
