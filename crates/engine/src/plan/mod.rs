@@ -14,9 +14,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use purlin_eval::Phase;
-use purlin_model::{CheckResults, Graph, InstanceAddr, Plan, PlanMode, State, Step, Target};
+use purlin_eval::{Phase, Program};
+use purlin_model::{
+    Action, Change, CheckResults, Graph, InstanceAddr, ModuleAddr, OutputChange, Plan, PlanMode,
+    State, Step, Target,
+};
 use purlin_syntax::{Diagnostic, Diagnostics};
+use purlin_value::{Path, Str};
 
 use self::ledger::{Entry, Ledger};
 pub(crate) use self::outputs::store_output;
@@ -91,8 +95,8 @@ struct Job {
 struct Draft {
     entries: Vec<Entry>,
     steps: Vec<Step>,
-    drift: Vec<purlin_model::Change>,
-    outputs: BTreeMap<purlin_value::Str, purlin_model::OutputChange>,
+    drift: Vec<Change>,
+    outputs: BTreeMap<Str, OutputChange>,
     checks: CheckResults,
     prior_state: State,
 }
@@ -237,7 +241,7 @@ impl Job {
             ephemeral_variables,
             targets: options.targets.clone(),
             excludes: options.excludes.clone(),
-            relevant_attributes: Vec::new(),
+            relevant_attributes: relevant_attributes(program, &changes, &outputs),
             changes,
             drift,
             outputs,
@@ -248,6 +252,29 @@ impl Job {
             errored: problems.has_errors(),
         }
     }
+}
+
+fn relevant_attributes(
+    program: &Program,
+    changes: &[Change],
+    outputs: &BTreeMap<Str, OutputChange>,
+) -> Vec<(InstanceAddr, Path)> {
+    let mut changed: Vec<_> = changes
+        .iter()
+        .filter(|change| change.action != Action::NoOp)
+        .map(|change| &change.addr.instance)
+        .collect();
+    changed.dedup_by(|a, b| a.resource == b.resource && a.module == b.module);
+    let resources = changed
+        .into_iter()
+        .filter_map(|addr| Some((addr.module.clone(), program.find_resource(&addr.block())?.node)));
+    let is_changed =
+        |name: &Str| outputs.get(name).is_some_and(|change| change.action != Action::NoOp);
+    let outputs = program
+        .root_outputs()
+        .filter(|(name, _)| is_changed(name))
+        .map(|(_, node)| (ModuleAddr::root(), node));
+    program.contributors(resources.chain(outputs))
 }
 
 fn warnings(context: &Context, options: &PlanOptions) -> Vec<Diagnostic> {

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod compile;
+mod contributors;
 mod layout;
 mod reference;
 mod resource;

@@ -104,6 +104,12 @@ impl BlockExpr {
         self.walk(&mut Uses::new(visit));
     }
 
+    /// Like [`BlockExpr::uses`], but with a name, only of that argument or those nested blocks.
+    pub fn uses_in<'a>(&'a self, name: Option<&str>, visit: &mut dyn FnMut(Use<'a>)) {
+        let only = name.map(|name| self.ty.index_of(name));
+        self.walk_slots(&|slot| only.is_none_or(|only| only == Some(slot)), &mut Uses::new(visit));
+    }
+
     /// Like [`invariant_parts`](crate::invariant_parts).
     pub fn invariant_parts(&self, visit: &mut dyn FnMut(Span)) {
         let mut finder = Invariants::default();
@@ -132,10 +138,14 @@ impl BlockExpr {
     }
 
     fn walk<'a>(&'a self, walker: &mut impl Walk<'a>) {
-        for argument in self.arguments.iter().filter(|argument| !argument.is_preset) {
+        self.walk_slots(&|_| true, walker);
+    }
+
+    fn walk_slots<'a>(&'a self, wanted: &dyn Fn(usize) -> bool, walker: &mut impl Walk<'a>) {
+        for argument in self.arguments.iter().filter(|it| !it.is_preset && wanted(it.slot)) {
             walker.expr(&argument.expr);
         }
-        for source in self.groups.iter().flat_map(|group| &group.sources) {
+        for source in self.groups.iter().filter(|it| wanted(it.slot)).flat_map(|it| &it.sources) {
             source.dynamic.iter().for_each(|dynamic| walker.expr(&dynamic.for_each));
             walker.binding(source.dynamic.as_ref().map(|dynamic| &*dynamic.iterator), |walker| {
                 source.label.iter().for_each(|label| walker.expr(label));
