@@ -53,7 +53,7 @@ pub(crate) fn link(original: &Path, target: &Path) -> io::Result<()> {
 
 /// Copies a folder with its links and permissions, but without git's own data.
 pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir(to)?;
+    fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));

@@ -13,7 +13,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 pub use cli_config::CliConfig;
-pub use modules::{InstalledModules, ModuleInstaller, normalize_source};
+pub use modules::{InstalledModules, ModuleInstaller, copy_module, normalize_source};
 pub use progress::Progress;
 pub use providers::{
     InstallOptions, LOCK_FILE, Located, Lock, LockFile, Providers, Requirements, platform,

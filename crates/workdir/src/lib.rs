@@ -1,3 +1,174 @@
 //! Wires the other crates into the commands of one root module.
 //!
 //! Invariant: never prints, and never reads the process's folder or environment.
+
+mod backend;
+pub mod cache;
+pub mod edit;
+mod environment;
+mod format;
+mod hosts;
+mod init;
+mod inspect;
+mod load;
+mod operator;
+mod plan;
+mod providers;
+mod run;
+mod saved;
+mod state;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use purlin_model::Observer;
+use purlin_plugin::Plugins;
+use purlin_syntax::{Diagnostic, Diagnostics, Sources};
+use tokio_util::sync::CancellationToken;
+
+pub use backend::{BackendChange, BackendOptions};
+pub use environment::Environment;
+pub use format::Formatted;
+pub use init::{InitOptions, Initialized};
+pub use inspect::{Console, Requirements, Shown, ShownFile};
+pub use operator::{Notice, Operator, Question, Unattended};
+pub use plan::{Applied, PlanRequest, Planned};
+pub use purlin_backend::DEFAULT_WORKSPACE;
+pub use purlin_config::VarArgument;
+pub use purlin_engine::Ordering;
+pub use purlin_install::platform;
+pub use state::{Backup, Locking, OpenState, StateOptions};
+
+/// A result, or at least one error. Warnings collect in the [`Workdir`].
+pub type Outcome<T> = Result<T, Diagnostics>;
+
+/// All that a command may know of the world outside its root module.
+#[derive(Clone)]
+pub struct Settings {
+    /// The root module's folder, which must be absolute. Relative paths start here.
+    pub dir: PathBuf,
+    /// The value of `path.cwd`.
+    pub cwd: PathBuf,
+    pub env: Environment,
+    /// What others are told of who holds a lock: `user@host`.
+    pub who: String,
+    pub variables: Vec<VarArgument>,
+    /// Whether the operator may be asked for what is missing.
+    pub input: bool,
+    pub parallelism: usize,
+    pub operator: Arc<dyn Operator>,
+    pub observer: Arc<dyn Observer>,
+    pub cancel: CancellationToken,
+}
+
+/// One command's use of a root module. Clones share everything.
+#[derive(Clone)]
+pub struct Workdir {
+    settings: Arc<Settings>,
+    shared: Arc<Mutex<Shared>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    sources: Sources,
+    warnings: Diagnostics,
+    plugins: Vec<Arc<Plugins>>,
+}
+
+impl Workdir {
+    /// Touches no file.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings: Arc::new(settings), shared: Arc::default() }
+    }
+
+    /// The files that diagnostics point into.
+    pub fn sources(&self) -> Sources {
+        self.shared.lock().sources.clone()
+    }
+
+    /// The warnings since the last call.
+    pub fn take_warnings(&self) -> Diagnostics {
+        std::mem::take(&mut self.shared.lock().warnings)
+    }
+
+    /// Ends every provider process.
+    pub async fn close(&self) {
+        let all = std::mem::take(&mut self.shared.lock().plugins);
+        for plugins in all {
+            plugins.shutdown().await;
+        }
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.settings.dir.join(path)
+    }
+
+    pub fn read_file(&self, path: &Path) -> Result<Vec<u8>, Diagnostic> {
+        std::fs::read(self.path(path)).map_err(|cause| io_error("read a file", path, &cause))
+    }
+
+    /// `.terraform`, as users see it: usually relative to the root module.
+    pub fn data_dir(&self) -> PathBuf {
+        self.settings.env.path("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into())
+    }
+
+    /// Replaces a file in the data folder, so that a reader sees all of it or none.
+    fn write_data_file(&self, name: &str, content: &str) -> Result<(), Diagnostic> {
+        let folder = self.path(self.data_dir());
+        let write = || {
+            std::fs::create_dir_all(&folder)?;
+            let draft = folder.join(format!(".{name}.{}", uuid::Uuid::new_v4().simple()));
+            std::fs::write(&draft, content)?;
+            std::fs::rename(draft, folder.join(name))
+        };
+        write().map_err(|cause| io_error("write a file", &self.data_dir().join(name), &cause))
+    }
+
+    /// The text of a file in the data folder, if it is there.
+    fn read_data_file(&self, name: &str) -> Result<Option<String>, Diagnostic> {
+        let path = self.data_dir().join(name);
+        match std::fs::read_to_string(self.path(&path)) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).map_err(|cause| io_error("read a file", &path, &cause)),
+        }
+    }
+
+    fn warn(&self, warning: Diagnostic) {
+        self.shared.lock().warnings.push(warning);
+    }
+
+    /// Keeps the warnings, and fails with the errors if there are any.
+    fn check(&self, problems: Diagnostics) -> Outcome<()> {
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            problems.into_iter().partition(Diagnostic::is_error);
+        self.shared.lock().warnings.extend(warnings);
+        if errors.is_empty() { Ok(()) } else { Err(errors.into_iter().collect()) }
+    }
+
+    /// For results that are absent only after an error.
+    fn checked<T>(&self, value: Option<T>, problems: Diagnostics) -> Outcome<T> {
+        self.check(problems)?;
+        value.ok_or_else(|| interrupted().into())
+    }
+
+    /// Starts work that reads files or asks questions on a thread of its own, at once.
+    fn blocking<T, F>(&self, work: F) -> impl Future<Output = T> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Workdir) -> T + Send + 'static,
+    {
+        let workdir = self.clone();
+        let task = tokio::task::spawn_blocking(move || work(&workdir));
+        async { task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) }
+    }
+}
+
+fn io_error(action: &str, path: &Path, cause: &std::io::Error) -> Diagnostic {
+    Diagnostic::error(format!("Cannot {action}")).detail(format!("{}: {cause}.", path.display()))
+}
+
+fn interrupted() -> Diagnostic {
+    Diagnostic::error("Interrupted").detail("The run was stopped before it changed anything.")
+}

@@ -3,6 +3,7 @@
 mod git;
 mod install;
 mod manifest;
+mod seed;
 mod source;
 
 use purlin_config::{ModuleLocator, ModuleRequest};
@@ -10,6 +11,7 @@ use purlin_syntax::{Diagnostic, Diagnostics};
 
 pub use self::install::ModuleInstaller;
 use self::manifest::Manifest;
+pub use self::seed::copy_module;
 pub use self::source::normalize_source;
 use self::source::{Kind, Source};
 use crate::Layout;

@@ -95,11 +95,7 @@ impl Stream {
             let text = format!("{}: Drift detected ({})", drift.addr.instance, change.action);
             self.typed(&text, "resource_drift", "change", change);
         }
-        for planned in plan.changes.iter().filter(|change| is_listed(change)) {
-            let change = JsonChange::new(planned);
-            let text = format!("{}: Plan to {}", planned.addr.instance, change.action);
-            self.typed(&text, "planned_change", "change", change);
-        }
+        self.planned_changes(plan);
         let tally = Tally::of(&plan.changes);
         self.typed(
             &planned_line(tally, Style::PLAIN),
@@ -114,6 +110,15 @@ impl Stream {
                     .map(|(name, change)| (name, JsonOutput::planned(change)))
                     .collect(),
             );
+        }
+    }
+
+    /// Only the `planned_change` messages, as before a saved plan is applied.
+    pub fn planned_changes(&self, plan: &Plan) {
+        for planned in plan.changes.iter().filter(|change| is_listed(change)) {
+            let change = JsonChange::new(planned);
+            let text = format!("{}: Plan to {}", planned.addr.instance, change.action);
+            self.typed(&text, "planned_change", "change", change);
         }
     }
 

@@ -1,0 +1,135 @@
+//! What every command works with: the process's surroundings, the view and the root module.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use purlin_syntax::{Diagnostic, Diagnostics};
+use purlin_workdir::{Environment, Outcome, Settings, Workdir};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{DisplayFlags, RunFlags, VariableFlags};
+use crate::view::{Audience, View};
+
+pub(crate) struct App {
+    /// The name that Purlin was started by, which can be `tofu` or `terraform`.
+    pub(crate) program: String,
+    pub(crate) env: Environment,
+    pub(crate) cwd: PathBuf,
+    pub(crate) view: Arc<View>,
+    dir: PathBuf,
+    cancel: CancellationToken,
+    workdir: OnceLock<Workdir>,
+}
+
+impl App {
+    pub(crate) fn new(
+        program: String,
+        env: Environment,
+        chdir: Option<&Path>,
+        display: &DisplayFlags,
+        audience: Audience,
+    ) -> Result<Self, Diagnostic> {
+        let unusable = |path: &Path, cause: std::io::Error| {
+            Diagnostic::error("Cannot work in this folder")
+                .detail(format!("{}: {cause}.", path.display()))
+        };
+        let cwd = std::env::current_dir().map_err(|cause| unusable(Path::new("."), cause))?;
+        let cwd = as_the_shell_names_it(cwd, &env);
+        let dir = match chdir {
+            // The final dot fails unless it is a folder.
+            Some(path) => {
+                cwd.join(path).join(".").canonicalize().map_err(|cause| unusable(path, cause))?
+            }
+            None => cwd.clone(),
+        };
+        let no_color =
+            display.no_color || env.get("NO_COLOR").is_some() || env.get("TERM") == Some("dumb");
+        let display = DisplayFlags { no_color, ..display.clone() };
+        let cancel = CancellationToken::new();
+        let view = Arc::new(View::new(&display, audience, cancel.clone()));
+        Ok(Self { program, env, cwd, view, dir, cancel, workdir: OnceLock::new() })
+    }
+
+    /// The root module, for a command that calls no provider in bulk.
+    pub(crate) fn open(&self, variables: &VariableFlags) -> &Workdir {
+        self.open_with(variables, true, RunFlags::DEFAULT_PARALLELISM)
+    }
+
+    /// The root module for a run, which from here on takes a first interrupt as a request to stop.
+    pub(crate) fn open_for_run(&self, flags: &RunFlags) -> Result<&Workdir, Diagnostic> {
+        let view = self.view.clone();
+        crate::signals::watch(self.cancel.clone(), move |text| view.say(text))
+            .map_err(|cause| crate::cannot_start(&cause))?;
+        Ok(self.open_with(&flags.variables, flags.input, flags.parallelism))
+    }
+
+    pub(crate) fn open_with(
+        &self,
+        variables: &VariableFlags,
+        input: bool,
+        parallelism: NonZeroUsize,
+    ) -> &Workdir {
+        let is_off =
+            |word: &str| ["0", "f", "false"].iter().any(|off| word.eq_ignore_ascii_case(off));
+        self.workdir.get_or_init(|| {
+            Workdir::new(Settings {
+                dir: self.dir.clone(),
+                cwd: self.cwd.clone(),
+                env: self.env.clone(),
+                who: format!(
+                    "{}@{}",
+                    self.env.get("USER").or(self.env.get("LOGNAME")).unwrap_or_default(),
+                    host_name()
+                ),
+                variables: variables.0.clone(),
+                input: input
+                    && self.view.audience == Audience::Person
+                    && !self.env.get("TF_INPUT").is_some_and(is_off),
+                parallelism: parallelism.get(),
+                operator: self.view.clone(),
+                observer: self.view.observer(),
+                cancel: self.cancel.clone(),
+            })
+        })
+    }
+
+    /// Whether to leave out advice on what to type next.
+    pub(crate) fn in_automation(&self) -> bool {
+        self.env.get("TF_IN_AUTOMATION").is_some()
+    }
+
+    /// Shows the warnings so far, and `errors`.
+    pub(crate) fn report(&self, errors: &[Diagnostic]) {
+        let mut all = self.workdir.get().map(Workdir::take_warnings).unwrap_or_default();
+        all.extend_from_slice(errors);
+        self.view.diagnostics(&all, &self.workdir.get().map(Workdir::sources).unwrap_or_default());
+    }
+
+    /// Reports what is left to report, ends the providers and gives the exit code.
+    pub(crate) async fn finish(&self, result: Outcome<u8>) -> u8 {
+        let (code, errors) =
+            result.map_or_else(|errors| (1, errors), |code| (code, Diagnostics::new()));
+        self.report(&errors);
+        self.view.flush();
+        if let Some(workdir) = self.workdir.get() {
+            workdir.close().await;
+        }
+        code
+    }
+}
+
+/// Like OpenTofu's, `path.cwd` keeps the links by which the user came to the folder.
+fn as_the_shell_names_it(cwd: PathBuf, env: &Environment) -> PathBuf {
+    let is_same = |named: &PathBuf| {
+        named.is_absolute() && (*named == cwd || named.canonicalize().is_ok_and(|it| it == cwd))
+    };
+    env.path("PWD").filter(is_same).unwrap_or(cwd)
+}
+
+fn host_name() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: at most the given length is written.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}

@@ -1,0 +1,114 @@
+//! Each command: from its arguments to calls on the root module, and from the results to output.
+
+mod about;
+mod console;
+mod fmt;
+mod graph;
+mod init;
+mod output;
+mod plan;
+mod show;
+mod state;
+mod workspace;
+
+use std::mem::ManuallyDrop;
+
+use purlin_model::PlanMode;
+use purlin_render::Secrets;
+use purlin_syntax::Diagnostic;
+use purlin_workdir::Outcome;
+
+use crate::app::App;
+use crate::args::{Command, MetadataCommand, ProvidersCommand, StateCommand, WorkspaceCommand};
+use crate::view::Audience;
+pub(crate) use about::complete;
+
+/// The exit code, or the errors to report before exiting with 1.
+type Exit = Outcome<u8>;
+
+pub(crate) async fn run(app: &App, command: Command) -> Exit {
+    match command {
+        Command::Init(args) => init::init(app, args).await,
+        Command::Get(args) => init::get(app, args).await,
+        Command::Validate(args) => plan::validate(app, args).await,
+        Command::Plan(args) => plan::plan(app, args).await,
+        Command::Apply(args) => plan::apply(app, args, PlanMode::Normal).await,
+        Command::Destroy(args) => plan::destroy(app, args).await,
+        Command::Refresh(flags) => plan::refresh(app, flags).await,
+        Command::Import(args) => state::import(app, args).await,
+        Command::Taint(args) => state::taint(app, args, true).await,
+        Command::Untaint(args) => state::taint(app, args, false).await,
+        Command::ForceUnlock(args) => state::force_unlock(app, &args),
+        Command::State(command) => state::run(app, command).await,
+        Command::Workspace(command) => workspace::run(app, command).await,
+        Command::Show(args) => show::show(app, args).await,
+        Command::Providers(args) => match args.command {
+            Some(ProvidersCommand::Schema { json, variables }) => {
+                show::schemas(app, json, &variables).await
+            }
+            None => show::requirements(app, &args.variables),
+        },
+        Command::Output(args) => output::run(app, &args),
+        Command::Console(flags) => console::run(app, &flags).await,
+        Command::Graph(args) => graph::run(app, args).await,
+        Command::Fmt(args) => fmt::run(app, &args),
+        Command::Metadata(MetadataCommand::Functions { json }) => about::functions(json),
+        Command::Version(args) => about::version(app, &args),
+        Command::Cache(command) => about::cache(app, &command),
+        Command::Completions { shell } => about::completions(app, shell),
+    }
+}
+
+pub(crate) fn audience(command: &Command) -> Audience {
+    let events_if = |json| if json { Audience::Events } else { Audience::Person };
+    match command {
+        Command::Init(args) => events_if(args.json),
+        Command::Get(args) => events_if(args.json),
+        Command::Plan(args) => events_if(args.planning.json),
+        Command::Apply(args) | Command::Destroy(args) => events_if(args.planning.json),
+        Command::Refresh(flags) => events_if(flags.json),
+        Command::Validate(args) if !args.json => Audience::Person,
+        Command::State(
+            StateCommand::Mv(_) | StateCommand::Rm { .. } | StateCommand::ReplaceProvider { .. },
+        )
+        | Command::Workspace(WorkspaceCommand::New { .. } | WorkspaceCommand::Delete { .. })
+        | Command::Import(_)
+        | Command::Taint(_)
+        | Command::Untaint(_)
+        | Command::ForceUnlock(_) => Audience::Person,
+        _ => Audience::Script,
+    }
+}
+
+/// For a large structure: the process is about to end, which frees it sooner than dropping would.
+fn keep<T>(large: T) -> ManuallyDrop<T> {
+    ManuallyDrop::new(large)
+}
+
+fn secrets(show_sensitive: bool) -> Secrets {
+    if show_sensitive { Secrets::Show } else { Secrets::Hide }
+}
+
+/// Fails if more than one of these flags was given.
+fn at_most_one(flags: &[(&str, bool)]) -> Result<(), Diagnostic> {
+    match flags.iter().filter(|(_, given)| *given).map(|(name, _)| name).collect::<Vec<_>>()[..] {
+        [first, second, ..] => {
+            Err(Diagnostic::error(format!("{first} and {second} cannot be used together")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn needs_json(json: bool, what: &str) -> Result<(), Diagnostic> {
+    json.then_some(()).ok_or_else(|| {
+        Diagnostic::error(format!("{what} needs -json")).detail("It has no other format.")
+    })
+}
+
+fn read_stdin() -> Result<Vec<u8>, Diagnostic> {
+    let mut bytes = Vec::new();
+    let read = std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes);
+    read.map(|_| bytes).map_err(|cause| {
+        Diagnostic::error("Cannot read standard input").detail(format!("{cause}."))
+    })
+}

@@ -1,0 +1,11 @@
+//! Tests of the `purlin` program as its users run it.
+
+mod arguments;
+mod backends;
+mod interrupts;
+mod locking;
+mod prompts;
+mod saved_plans;
+mod state_safety;
+mod support;
+mod terraform;

@@ -1,0 +1,68 @@
+use crate::support::Project;
+
+const ONE: &str = r#"resource "terraform_data" "a" {}"#;
+
+#[test]
+fn newer_or_unreadable_state_is_never_overwritten() {
+    let project = Project::new(ONE);
+    project.purlin("apply -auto-approve").succeeds();
+    let good = project.read("terraform.tfstate");
+    project.write("good.tfstate", &good);
+    let newer = r#"{"version": 5, "terraform_version": "9.0.0", "serial": 1, "lineage": "x"}"#;
+    let encrypted =
+        r#"{"serial": 1, "lineage": "x", "encrypted_data": "AAAA", "encryption_version": "v0"}"#;
+    for bad in [newer, encrypted, &good[..good.len() / 2], "not JSON"] {
+        project.write("terraform.tfstate", bad);
+        for line in [
+            "plan",
+            "apply -auto-approve",
+            "destroy -auto-approve",
+            "refresh",
+            "import terraform_data.a x",
+            "taint terraform_data.a",
+            "state rm terraform_data.a",
+            "state push good.tfstate",
+        ] {
+            project.purlin(line).fails_with("state");
+            assert_eq!(project.read("terraform.tfstate"), bad, "{line}");
+        }
+    }
+}
+
+#[test]
+fn push_refuses_an_older_or_unrelated_state_unless_forced() {
+    let project = Project::new(ONE);
+    project.purlin("apply -auto-approve").succeeds();
+    let old = project.purlin("state pull").succeeds().stdout;
+    project.purlin("taint terraform_data.a").succeeds();
+    project.purlin("state push -").input(&old).fails_with("serial");
+    let lineage = project.json("terraform.tfstate")["lineage"].to_string();
+    project.purlin("state push -").input(&old.replace(&lineage, "\"other\"")).fails_with("lineage");
+    project.purlin("plan -detailed-exitcode").exits(2);
+    project.purlin("state push -force -").input(&old).succeeds();
+    project.purlin("plan -detailed-exitcode").succeeds();
+}
+
+#[test]
+fn an_edit_keeps_a_dated_backup() {
+    let project = Project::new(ONE);
+    project.purlin("apply -auto-approve").succeeds();
+    let before = project.read("terraform.tfstate");
+    project.purlin("state rm terraform_data.a").succeeds();
+    let names = std::fs::read_dir(project.path(""))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let dated: Vec<_> =
+        names.filter(|name| name.ends_with(".backup") && name.contains(char::is_numeric)).collect();
+    assert_eq!(project.read(&dated[0]), before);
+}
+
+#[test]
+fn a_move_into_the_same_file_by_another_name_loses_nothing() {
+    let project = Project::new(ONE);
+    project.purlin("apply -auto-approve").succeeds();
+    project
+        .purlin("state mv -state-out=./terraform.tfstate terraform_data.a terraform_data.b")
+        .succeeds();
+    assert_eq!(project.purlin("state list").succeeds().stdout, "terraform_data.b\n");
+}

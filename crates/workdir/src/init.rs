@@ -1,0 +1,143 @@
+//! `init` and `get`: sets up the backend, and installs modules and providers.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use purlin_config::{Config, Purpose};
+use purlin_install::{InstallOptions, ModuleInstaller, Progress, copy_module};
+use purlin_model::State;
+use purlin_syntax::Diagnostic;
+
+use crate::hosts::Hosts;
+use crate::load::{Extent, HERE, Root};
+use crate::providers::requirements;
+use crate::{BackendOptions, Notice, Outcome, StateOptions, Workdir};
+
+/// The file in the data folder that remembers `-plugin-dir`.
+const PLUGIN_DIRS: &str = "plugin_path";
+
+pub struct InitOptions {
+    /// A module to copy into the folder first.
+    pub from_module: Option<String>,
+    /// `None` leaves the backend as it is.
+    pub backend: Option<BackendOptions>,
+    pub get_modules: bool,
+    pub upgrade: bool,
+    pub read_only_lock: bool,
+    /// `None` stands for those of the last `init`.
+    pub plugin_dirs: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Initialized {
+    Ready,
+    /// The folder has no configuration files, and nothing was done.
+    Empty,
+}
+
+impl Workdir {
+    pub async fn init(&self, options: InitOptions) -> Outcome<Initialized> {
+        self.blocking(move |workdir| {
+            if let Some(source) = &options.from_module {
+                workdir.start_from(source)?;
+            }
+            workdir.with_root(HERE, Extent::Whole(Purpose::Inspect), |root| {
+                workdir.init_root(root, &options)
+            })
+        })
+        .await
+    }
+
+    /// Installs only the modules. With `update`, also those that are there already.
+    pub async fn get_modules(&self, update: bool) -> Outcome<()> {
+        let get = move |workdir: &Workdir| {
+            workdir.with_root(HERE, Extent::Whole(Purpose::Inspect), |root| {
+                workdir.install_modules(root, update)
+            })
+        };
+        self.blocking(get).await.map(drop)
+    }
+
+    fn start_from(&self, source: &str) -> Outcome<()> {
+        if !self.with_root(HERE, Extent::Settings, |root| Ok(root.module.files.is_empty()))? {
+            let error = Diagnostic::error("The folder already has a configuration");
+            return Err(error
+                .detail("-from-module copies a module only into a folder without one.")
+                .into());
+        }
+        self.stage("Copying configuration...");
+        Ok(copy_module(&self.layout(), &self.settings.env.to_vec(), source)?)
+    }
+
+    fn init_root(&self, root: Root, options: &InitOptions) -> Outcome<Initialized> {
+        if root.module.files.is_empty() {
+            return Ok(Initialized::Empty);
+        }
+        let mut state = match &options.backend {
+            Some(backend) => {
+                self.stage("Initializing the backend...");
+                self.set_up_backend(&root, backend)?;
+                self.read_recorded_state(&StateOptions::default())?
+            }
+            None if self.recorded_backend().is_ok() => {
+                self.read_recorded_state(&StateOptions::default())?
+            }
+            None => State::default(),
+        };
+        let config = if options.get_modules && !root.module.calls.is_empty() {
+            self.stage("Initializing modules...");
+            self.install_modules(root, options.upgrade)?
+        } else {
+            root.load_installed()?.config
+        };
+        Hosts::adopt(&mut state, &config, &[]);
+
+        self.stage("Initializing provider plugins...");
+        let cli_config = self.cli_config()?;
+        cli_config.dev_overrides_warning().into_iter().for_each(|warning| self.warn(warning));
+        let install = InstallOptions {
+            upgrade: options.upgrade,
+            read_only_lock: options.read_only_lock,
+            plugin_dirs: self.plugin_dirs(options.plugin_dirs.as_deref())?,
+        };
+        let required = requirements(&config, &state);
+        let problems = self.with_providers(&cli_config, |it| {
+            it.install(&required, &install, &|step| self.step(step))
+        })?;
+        self.check(problems).map(|()| Initialized::Ready)
+    }
+
+    fn install_modules(&self, root: Root, upgrade: bool) -> Outcome<Arc<Config>> {
+        let (layout, env, progress) =
+            (self.layout(), self.settings.env.to_vec(), |step: Progress| self.step(step));
+        let mut installer = ModuleInstaller::new(&layout, &env, upgrade, &progress);
+        let config = root.load(&mut installer).map(|loaded| loaded.config);
+        let recorded = self.check(installer.finish(config.as_deref().ok()));
+        config.and_then(|config| recorded.map(|()| config))
+    }
+
+    fn plugin_dirs(&self, given: Option<&[String]>) -> Result<Vec<PathBuf>, Diagnostic> {
+        let Some(given) = given else {
+            let Some(text) = self.read_data_file(PLUGIN_DIRS)? else { return Ok(Vec::new()) };
+            return serde_json::from_str::<Option<_>>(&text)
+                .map(Option::unwrap_or_default)
+                .map_err(|_| {
+                    Diagnostic::error(format!(
+                        "{} is damaged",
+                        self.data_dir().join(PLUGIN_DIRS).display()
+                    ))
+                    .hint("Give -plugin-dir again, or -plugin-dir= for none.")
+                });
+        };
+        self.write_data_file(PLUGIN_DIRS, &serde_json::Value::from(given).to_string())?;
+        Ok(given.iter().map(PathBuf::from).collect())
+    }
+
+    fn stage(&self, title: &str) {
+        self.settings.operator.tell(Notice::Stage(title));
+    }
+
+    fn step(&self, step: Progress) {
+        self.settings.operator.tell(Notice::Step(&step.to_string()));
+    }
+}

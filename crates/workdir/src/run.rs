@@ -1,0 +1,146 @@
+//! Gets configuration, state and providers ready for the engine, all three at once.
+
+use std::sync::Arc;
+
+use purlin_backend::{LocalBackend, LocalStates};
+use purlin_config::{Config, Purpose};
+use purlin_engine::{Context, Inputs};
+use purlin_model::{InstanceAddr, ResourceMode, State};
+use purlin_provision::BuiltinProvisioners;
+use purlin_syntax::Diagnostic;
+
+use crate::hosts::{Hosts, StateWriter};
+use crate::load::{HERE, Loaded};
+use crate::providers::{Installed, Start};
+use crate::{OpenState, Outcome, StateOptions, Workdir};
+
+/// What a run that holds the state starts from.
+pub(crate) struct Run {
+    pub(crate) context: Context,
+    /// With providers' addresses as the configuration has them.
+    pub(crate) state: State,
+    pub(crate) writer: StateWriter,
+}
+
+/// The three things that are read side by side.
+pub(crate) struct Gathered {
+    pub(crate) config: Arc<Config>,
+    pub(crate) stored: OpenState,
+    pub(crate) installed: Installed,
+}
+
+impl Workdir {
+    /// Checks the configuration in `dir`, or else the root module's, without reading any state.
+    pub async fn validate(&self, dir: Option<String>) -> Outcome<()> {
+        let installed = self.blocking(|workdir| workdir.installed_providers(Start::Now));
+        let loaded = self.blocking(move |workdir| {
+            workdir.load(dir.as_deref().unwrap_or(HERE), Purpose::Validate)
+        });
+        let (Loaded { config, .. }, installed) = both(loaded.await, installed.await)?;
+        let context = self.context(config, &State::default(), &installed).await?;
+        self.check(purlin_engine::validate(&context).await)
+    }
+
+    /// Brings the remote object with this ID into the state. `dir` holds the configuration, if the root module does not.
+    pub async fn import(
+        &self,
+        addr: InstanceAddr,
+        id: &str,
+        dir: Option<String>,
+        options: StateOptions,
+    ) -> Outcome<()> {
+        if addr.resource.mode != ResourceMode::Managed {
+            let error = Diagnostic::error(format!("Cannot import to {addr}"));
+            return Err(error.detail("Only a managed resource can take over an object.").into());
+        }
+        let (gathered, inputs) = self.gather_here(dir, options, "import").await?;
+        let Run { context, state, writer } = self.start_run(gathered).await?;
+        let (state, problems) =
+            purlin_engine::import(&context, state, inputs, addr, id.into()).await;
+        let state = self.checked(state, problems)?;
+        Ok(self.blocking(move |_| writer.save(&state)).await?)
+    }
+
+    /// Gathers what is on disk, and asks for missing variables.
+    pub(crate) async fn gather_here(
+        &self,
+        dir: Option<String>,
+        options: StateOptions,
+        operation: &'static str,
+    ) -> Outcome<(Gathered, Inputs)> {
+        let load = move |workdir: &Workdir| {
+            let Loaded { config, inputs } =
+                workdir.load_with_backend(dir.as_deref().unwrap_or(HERE), Purpose::Run)?;
+            Ok((config, workdir.complete_inputs(inputs)?))
+        };
+        self.gather(load, Workdir::recorded_backend, options, operation).await
+    }
+
+    /// Starts providers and opens the state while `load` runs. If that fails, it stops waiting for the lock.
+    pub(crate) async fn gather(
+        &self,
+        load: impl FnOnce(&Workdir) -> Outcome<(Arc<Config>, Inputs)> + Send + 'static,
+        backend: impl FnOnce(&Workdir) -> Outcome<LocalBackend> + Send + 'static,
+        options: StateOptions,
+        operation: &'static str,
+    ) -> Outcome<(Gathered, Inputs)> {
+        let installed = self.blocking(|workdir| workdir.installed_providers(Start::Now));
+        let loaded = self.blocking(load);
+        let give_up = self.settings.cancel.child_token();
+        let stored = self.blocking({
+            let give_up = give_up.clone();
+            move |workdir| {
+                workdir.open_store_until(
+                    &workdir.store(backend(workdir)?, &options)?,
+                    options.locking,
+                    operation,
+                    &give_up,
+                )
+            }
+        });
+        let loaded = loaded.await;
+        if loaded.is_err() {
+            give_up.cancel();
+        }
+        let (((config, inputs), stored), installed) =
+            both(both(loaded, stored.await), installed.await)?;
+        Ok((Gathered { config, stored, installed }, inputs))
+    }
+
+    pub(crate) async fn start_run(&self, gathered: Gathered) -> Outcome<Run> {
+        let Gathered { config, stored: OpenState { mut state, session }, installed } = gathered;
+        let hosts = Hosts::adopt(&mut state, &config, &installed.locked());
+        let context = self.context(config, &state, &installed).await?;
+        Ok(Run { context, state, writer: StateWriter { session, hosts } })
+    }
+
+    /// Fails unless the providers that `config` and `state` need are installed.
+    pub(crate) async fn context(
+        &self,
+        config: Arc<Config>,
+        state: &State,
+        installed: &Installed,
+    ) -> Outcome<Context> {
+        let settings = &*self.settings;
+        Ok(Context {
+            providers: self.factory(installed, &config, state).await?,
+            config,
+            remote_states: Arc::new(LocalStates { root: settings.dir.clone() }),
+            provisioners: Arc::new(BuiltinProvisioners::new(
+                settings.dir.clone(),
+                settings.env.to_vec(),
+            )),
+            host: self.host(),
+            observer: settings.observer.clone(),
+            cancel: settings.cancel.clone(),
+            workspace: self.workspace()?.into(),
+            cwd: settings.cwd.to_string_lossy().as_ref().into(),
+            parallelism: settings.parallelism,
+        })
+    }
+}
+
+/// Both results, or the first error. As arguments, both have ended by now, so that no lock is left behind.
+pub(crate) fn both<A, B>(first: Outcome<A>, second: Outcome<B>) -> Outcome<(A, B)> {
+    Ok((first?, second?))
+}

@@ -1,0 +1,206 @@
+//! Reading the state, and opening it to be written.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use purlin_backend::{
+    Loaded, LocalBackend, LockRequest, OpenError, PathOverrides, Session, StateStore, decode_state,
+    encode_state,
+};
+use purlin_model::State;
+use purlin_syntax::{Diagnostic, Diagnostics};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Notice, Outcome, Workdir, interrupted};
+
+/// The `-state`, `-state-out`, `-backup` and `-lock` flags.
+#[derive(Clone, Default)]
+pub struct StateOptions {
+    pub path: Option<PathBuf>,
+    pub out_path: Option<PathBuf>,
+    pub backup: Backup,
+    pub locking: Locking,
+}
+
+/// Where the previous state is kept.
+#[derive(Clone, Default)]
+pub enum Backup {
+    /// In `terraform.tfstate.backup`.
+    #[default]
+    Beside,
+    /// Beside the state, with the time in its name.
+    Dated,
+    At(PathBuf),
+    None,
+}
+
+#[derive(Clone, Copy)]
+pub enum Locking {
+    /// Take the lock, waiting this long for another holder.
+    Wait(Duration),
+    Off,
+}
+
+impl Default for Locking {
+    fn default() -> Self {
+        Self::Wait(Duration::ZERO)
+    }
+}
+
+/// A state as it is stored, and its lock, which ends when this is dropped.
+pub struct OpenState {
+    pub state: State,
+    pub(crate) session: Session,
+}
+
+impl OpenState {
+    /// Stores the state as it now is.
+    pub fn save(&self) -> Result<(), Diagnostic> {
+        self.save_as(&self.state)
+    }
+
+    /// Stores another state with that one's lineage. Unless forced, it must be a later version of this.
+    pub fn replace(&self, state: &State, force: bool) -> Result<(), Diagnostic> {
+        self.session.import(state, &self.state, force).map(drop)
+    }
+
+    pub(crate) fn save_as(&self, state: &State) -> Result<(), Diagnostic> {
+        self.session.save(state).map(drop)
+    }
+}
+
+impl Workdir {
+    /// The state as it is stored, without taking its lock. It has no stamp if there is none.
+    pub fn read_state(&self, options: &StateOptions) -> Outcome<State> {
+        self.backend()?;
+        self.read_recorded_state(options)
+    }
+
+    /// The text of the state, if there is one.
+    pub fn pull_state(&self) -> Outcome<Option<String>> {
+        let state = self.read_state(&StateOptions::default())?;
+        Ok(state.stamp.as_ref().map(|_| encode_state(&state)).transpose()?)
+    }
+
+    /// Opens the state for an edit. `operation` tells others what the lock is for.
+    pub async fn open_state(
+        &self,
+        options: StateOptions,
+        operation: &'static str,
+    ) -> Outcome<OpenState> {
+        self.blocking(move |workdir| {
+            workdir.open_store(
+                &workdir.store(workdir.backend()?, &options)?,
+                options.locking,
+                operation,
+            )
+        })
+        .await
+    }
+
+    /// The file that `options` lead to.
+    pub fn state_path(&self, options: &StateOptions) -> Outcome<PathBuf> {
+        Ok(self.store(self.recorded_backend()?, options)?.write_path)
+    }
+
+    /// Decodes a state that a user gave, which unlike a stored one cannot be absent.
+    pub fn parse_state(bytes: &[u8], name: &str) -> Result<State, Diagnostic> {
+        let state = decode_state(bytes, name)?;
+        let empty = || Diagnostic::error("No state was given").detail(format!("{name} is empty."));
+        state.stamp.is_some().then_some(state).ok_or_else(empty)
+    }
+
+    pub fn read_state_file(&self, path: &Path) -> Result<State, Diagnostic> {
+        Self::parse_state(&self.read_file(path)?, &path.display().to_string())
+    }
+
+    pub fn is_same_file(&self, a: &Path, b: &Path) -> bool {
+        let [a, b] =
+            [a, b].map(|path| self.path(path).canonicalize().unwrap_or_else(|_| self.path(path)));
+        a == b
+    }
+
+    /// Removes what a dead holder of the lock with this ID left behind.
+    pub fn force_unlock(&self, id: &str) -> Outcome<()> {
+        Ok(self.store(self.backend()?, &StateOptions::default())?.force_unlock(id)?)
+    }
+
+    pub(crate) fn store(
+        &self,
+        mut backend: LocalBackend,
+        options: &StateOptions,
+    ) -> Outcome<StateStore> {
+        backend.overrides = PathOverrides {
+            state: options.path.clone(),
+            state_out: options.out_path.clone(),
+            backup: None,
+        };
+        let mut store = backend.store(&self.workspace()?)?;
+        store.backup_path = match &options.backup {
+            Backup::Beside => store.backup_path,
+            Backup::Dated => {
+                let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+                // Two edits within a second must not share a backup.
+                let names = (seconds..).map(|seconds| {
+                    store.write_path.with_added_extension(format!("{seconds}.backup"))
+                });
+                names.into_iter().find(|name| !self.path(name).exists())
+            }
+            Backup::At(path) => Some(path.clone()),
+            Backup::None => None,
+        };
+        Ok(store)
+    }
+
+    /// For callers that check the backend against the configuration themselves.
+    pub(crate) fn read_recorded_state(&self, options: &StateOptions) -> Outcome<State> {
+        Ok(self.reported(self.store(self.recorded_backend()?, options)?.read()?))
+    }
+
+    /// Blocks, so it is only for threads that [`Workdir::blocking`] started.
+    pub(crate) fn open_store(
+        &self,
+        store: &StateStore,
+        locking: Locking,
+        operation: &str,
+    ) -> Outcome<OpenState> {
+        self.open_store_until(store, locking, operation, &self.settings.cancel)
+    }
+
+    pub(crate) fn open_store_until(
+        &self,
+        store: &StateStore,
+        locking: Locking,
+        operation: &str,
+        give_up: &CancellationToken,
+    ) -> Outcome<OpenState> {
+        let request = |timeout| LockRequest {
+            operation: operation.to_owned(),
+            who: self.settings.who.clone(),
+            timeout,
+        };
+        let open = async {
+            let Locking::Wait(timeout) = locking else { return store.open(None).await };
+            match store.open(Some(request(Duration::ZERO))).await {
+                Err(OpenError::Locked(_)) if !timeout.is_zero() => {
+                    self.settings.operator.tell(Notice::WaitingForLock);
+                    store.open(Some(request(timeout))).await
+                }
+                opened => opened,
+            }
+        };
+        let opened = Handle::current().block_on(give_up.run_until_cancelled(open));
+        let (session, loaded) = opened.ok_or_else(interrupted)?.map_err(Diagnostics::from)?;
+        Ok(OpenState { state: self.reported(loaded), session })
+    }
+
+    /// A journal's story can be told only once, so it does not wait for the command to end.
+    fn reported(&self, loaded: Loaded) -> State {
+        loaded
+            .warnings
+            .iter()
+            .for_each(|warning| self.settings.operator.tell(Notice::Warning(warning)));
+        loaded.state
+    }
+}
