@@ -1,5 +1,7 @@
 //! Reads the arguments that name things and are never evaluated.
 
+use std::sync::LazyLock;
+
 use purlin_syntax::ast::{Expr, ExprKind, Step, StepKind};
 use purlin_syntax::{Attribute, Content, Diagnostic, FileId, Sources, Span, parse_expression};
 use purlin_value::{Path, PathStep, Str};
@@ -7,6 +9,9 @@ use purlin_value::{Path, PathStep, Str};
 use super::Decoder;
 
 use crate::{ProviderRef, ProviderUse};
+
+/// Where nothing is evaluated this is a name like any other, and that of a well-known provider.
+static NULL: LazyLock<Str> = LazyLock::new(|| "null".into());
 
 /// A name and the steps after it, if the expression has that form.
 pub(super) fn split(expr: &Expr) -> Option<(&Str, &[Step])> {
@@ -16,6 +21,7 @@ pub(super) fn split(expr: &Expr) -> Option<(&Str, &[Step])> {
     };
     match &base.kind {
         ExprKind::Variable(root) => Some((root, steps)),
+        ExprKind::Null => Some((&NULL, steps)),
         _ => None,
     }
 }

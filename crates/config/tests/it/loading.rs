@@ -198,3 +198,23 @@ fn a_file_that_one_comment_swallows_gets_a_warning() {
     let (_, problems) = folder.load(folder.options());
     assert_eq!(folder.describe(&problems), "Warning: Unsupported line endings\n");
 }
+
+#[test]
+fn a_provider_can_be_named_null() {
+    let main = r#"
+        provider "null" { alias = "other" }
+        resource "null_resource" "a" { provider = null.other }
+        resource "null_resource" "b" { provider = null }
+        module "m" {
+          source    = "./m"
+          providers = { null = null.other, null.second = null }
+        }"#;
+    let child = r#"terraform {
+          required_providers {
+            null = { source = "hashicorp/null", configuration_aliases = [null.second] }
+          }
+        }"#;
+    let config = Folder::new(&[("main.tf", main), ("m/main.tf", child)]).config();
+    let chosen = config.root.module.resources.values().map(|it| it.provider.provider.to_string());
+    assert!(chosen.eq(["null.other", "null"]));
+}
