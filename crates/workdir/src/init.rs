@@ -1,15 +1,14 @@
 //! `init` and `get`: sets up the backend, and installs modules and providers.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use purlin_config::{Config, Purpose};
+use purlin_config::Purpose;
 use purlin_install::{InstallOptions, ModuleInstaller, Progress, copy_module};
 use purlin_model::State;
 use purlin_syntax::Diagnostic;
 
 use crate::hosts::Hosts;
-use crate::load::{Extent, HERE, Root};
+use crate::load::{Extent, HERE, Loaded, Root};
 use crate::providers::requirements;
 use crate::{BackendOptions, Notice, Outcome, StateOptions, Workdir};
 
@@ -22,6 +21,8 @@ pub struct InitOptions {
     /// `None` leaves the backend as it is.
     pub backend: Option<BackendOptions>,
     pub get_modules: bool,
+    /// Where test files are, whose helper modules and providers are installed too.
+    pub test_dir: String,
     pub upgrade: bool,
     pub read_only_lock: bool,
     /// `None` stands for those of the last `init`.
@@ -49,10 +50,10 @@ impl Workdir {
     }
 
     /// Installs only the modules. With `update`, also those that are there already.
-    pub async fn get_modules(&self, update: bool) -> Outcome<()> {
+    pub async fn get_modules(&self, test_dir: String, update: bool) -> Outcome<()> {
         let get = move |workdir: &Workdir| {
             workdir.with_root(HERE, Extent::Whole(Purpose::Inspect), |root| {
-                workdir.install_modules(root, update)
+                workdir.install_modules(root, &test_dir, update)
             })
         };
         self.blocking(get).await.map(drop)
@@ -84,11 +85,12 @@ impl Workdir {
             }
             None => State::default(),
         };
-        let config = if options.get_modules && !root.module.calls.is_empty() {
+        if options.get_modules && !root.module.calls.is_empty() {
             self.stage("Initializing modules...");
-            self.install_modules(root, options.upgrade)?
-        } else {
-            root.load_installed()?.config
+        }
+        let Loaded { config, tests, .. } = match options.get_modules {
+            true => self.install_modules(root, &options.test_dir, options.upgrade)?,
+            false => root.load_installed(Some(&options.test_dir))?,
         };
         Hosts::adopt(&mut state, &config, &[]);
 
@@ -100,20 +102,21 @@ impl Workdir {
             read_only_lock: options.read_only_lock,
             plugin_dirs: self.plugin_dirs(options.plugin_dirs.as_deref())?,
         };
-        let required = requirements(&config, &state);
+        let required = requirements(&config, &tests, &state);
         let problems = self.with_providers(&cli_config, |it| {
             it.install(&required, &install, &|step| self.step(step))
         })?;
         self.check(problems).map(|()| Initialized::Ready)
     }
 
-    fn install_modules(&self, root: Root, upgrade: bool) -> Outcome<Arc<Config>> {
+    fn install_modules(&self, root: Root, test_dir: &str, upgrade: bool) -> Outcome<Loaded> {
         let (layout, env, progress) =
             (self.layout(), self.settings.env.to_vec(), |step: Progress| self.step(step));
         let mut installer = ModuleInstaller::new(&layout, &env, upgrade, &progress);
-        let config = root.load(&mut installer).map(|loaded| loaded.config);
-        let recorded = self.check(installer.finish(config.as_deref().ok()));
-        config.and_then(|config| recorded.map(|()| config))
+        let loaded = root.load(&mut installer, Some(test_dir));
+        let recorded =
+            self.check(installer.finish(loaded.as_ref().ok().map(|loaded| &*loaded.config)));
+        loaded.and_then(|loaded| recorded.map(|()| loaded))
     }
 
     fn plugin_dirs(&self, given: Option<&[String]>) -> Result<Vec<PathBuf>, Diagnostic> {

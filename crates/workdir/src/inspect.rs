@@ -143,8 +143,8 @@ impl Workdir {
         state: &mut State,
     ) -> Outcome<(Context, purlin_config::Inputs)> {
         let installed = self.blocking(|workdir| workdir.installed_providers(Start::WhenNeeded));
-        let loaded = self.blocking(move |workdir| workdir.load(HERE, purpose));
-        let (Loaded { config, inputs }, installed) = both(loaded.await, installed.await)?;
+        let loaded = self.blocking(move |workdir| workdir.load(HERE, purpose, None));
+        let (Loaded { config, inputs, .. }, installed) = both(loaded.await, installed.await)?;
         Hosts::adopt(state, &config, &[]);
         Ok((self.context(config, state, &installed).await?, inputs))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use purlin_config::{
     Config, DiskFiles, Files, Inputs, LoadOptions, Loader, Module, ModuleLocator, Purpose,
-    StaticScope, Variable, VersionPolicy,
+    StaticScope, TestFile, Variable, VersionPolicy,
 };
 use purlin_functions::{Host, SystemHost};
 use purlin_install::InstalledModules;
@@ -20,6 +20,7 @@ pub(crate) const HERE: &str = ".";
 
 pub(crate) struct Loaded {
     pub(crate) config: Arc<Config>,
+    pub(crate) tests: Vec<TestFile>,
     pub(crate) inputs: Inputs,
 }
 
@@ -42,15 +43,20 @@ pub(crate) struct Root<'a> {
 
 impl Workdir {
     /// The configuration in `dir`, with the modules that are installed.
-    pub(crate) fn load(&self, dir: &str, purpose: Purpose) -> Outcome<Loaded> {
-        self.with_root(dir, Extent::Whole(purpose), |root| root.load_installed())
+    pub(crate) fn load(
+        &self,
+        dir: &str,
+        purpose: Purpose,
+        test_dir: Option<&str>,
+    ) -> Outcome<Loaded> {
+        self.with_root(dir, Extent::Whole(purpose), |root| root.load_installed(test_dir))
     }
 
     /// Like [`Self::load`], and checks that the backend is the one that `init` set up.
     pub(crate) fn load_with_backend(&self, dir: &str, purpose: Purpose) -> Outcome<Loaded> {
         self.with_root(dir, Extent::Whole(purpose), |root| {
             self.check_backend(&root)?;
-            root.load_installed()
+            root.load_installed(None)
         })
     }
 
@@ -145,24 +151,27 @@ impl Root<'_> {
         then(&self.loader.root_scope(&self.module, self.dir, &values))
     }
 
-    pub(crate) fn load(self, locator: &mut dyn ModuleLocator) -> Outcome<Loaded> {
+    /// With a `test_dir`, also reads the test files there and in the root module.
+    pub(crate) fn load(
+        self,
+        locator: &mut dyn ModuleLocator,
+        test_dir: Option<&str>,
+    ) -> Outcome<Loaded> {
         let Self { workdir, mut loader, dir, inputs, .. } = self;
+        let values = |variable: &Variable| value_of(variable, &inputs, workdir);
         let mut problems = Diagnostics::new();
-        let config = loader.load(
-            dir,
-            locator,
-            &|variable| value_of(variable, &inputs, workdir),
-            &mut problems,
-        );
-        Ok(Loaded {
-            config: Arc::new(workdir.checked(config, problems)?),
-            inputs: inputs.into_inner(),
-        })
+        let config = loader.load(dir, locator, &values, &mut problems);
+        let tests = match test_dir {
+            Some(test_dir) => loader.load_tests(test_dir, locator, &values, &mut problems),
+            None => Some(Vec::new()),
+        };
+        let (config, tests) = workdir.checked(config.zip(tests), problems)?;
+        Ok(Loaded { config: Arc::new(config), tests, inputs: inputs.into_inner() })
     }
 
-    pub(crate) fn load_installed(self) -> Outcome<Loaded> {
+    pub(crate) fn load_installed(self, test_dir: Option<&str>) -> Outcome<Loaded> {
         let layout = self.workdir.layout();
-        self.load(&mut InstalledModules::new(&layout))
+        self.load(&mut InstalledModules::new(&layout), test_dir)
     }
 }
 

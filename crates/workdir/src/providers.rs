@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use purlin_config::Config;
+use purlin_config::{Config, TestFile};
 use purlin_install::{CliConfig, Layout, Located, LockFile, Providers, Requirements};
 use purlin_model::{Constraints, ProviderAddr, State};
 use purlin_plugin::{Package, Plugins, reattached_providers};
@@ -85,7 +85,7 @@ impl Workdir {
         config: &Config,
         state: &State,
     ) -> Outcome<Arc<Plugins>> {
-        let required = requirements(config, state);
+        let required = requirements(config, &[], state);
         if required.iter().all(|(provider, constraints)| installed.satisfies(provider, constraints))
         {
             return Ok(installed.plugins.clone());
@@ -150,8 +150,8 @@ impl Workdir {
     }
 }
 
-pub(crate) fn requirements(config: &Config, state: &State) -> Requirements {
-    let mut required = config.required_providers();
+pub(crate) fn requirements(config: &Config, tests: &[TestFile], state: &State) -> Requirements {
+    let mut required = config.required_providers_with(tests);
     for provider in edit::providers(state) {
         required.entry(provider.clone()).or_default();
     }

@@ -1,13 +1,14 @@
 //! Gets configuration, state and providers ready for the engine, all three at once.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use purlin_backend::{LocalBackend, LocalStates};
-use purlin_config::{Config, Purpose};
+use purlin_config::{Config, Purpose, TestFile};
 use purlin_engine::{Context, Inputs};
 use purlin_model::{InstanceAddr, ResourceMode, State};
 use purlin_provision::BuiltinProvisioners;
-use purlin_syntax::Diagnostic;
+use purlin_syntax::{Diagnostic, Diagnostics};
 
 use crate::hosts::{Hosts, StateWriter};
 use crate::load::{HERE, Loaded};
@@ -31,14 +32,24 @@ pub(crate) struct Gathered {
 
 impl Workdir {
     /// Checks the configuration in `dir`, or else the root module's, without reading any state.
-    pub async fn validate(&self, dir: Option<String>) -> Outcome<()> {
+    /// With a `test_dir`, also checks the test files and their helper modules.
+    pub async fn validate(&self, dir: Option<String>, test_dir: Option<String>) -> Outcome<()> {
         let installed = self.blocking(|workdir| workdir.installed_providers(Start::Now));
         let loaded = self.blocking(move |workdir| {
-            workdir.load(dir.as_deref().unwrap_or(HERE), Purpose::Validate)
+            workdir.load(dir.as_deref().unwrap_or(HERE), Purpose::Validate, test_dir.as_deref())
         });
-        let (Loaded { config, .. }, installed) = both(loaded.await, installed.await)?;
-        let context = self.context(config, &State::default(), &installed).await?;
-        self.check(purlin_engine::validate(&context).await)
+        let (Loaded { config, tests, .. }, installed) = both(loaded.await, installed.await)?;
+        let helpers =
+            tests.iter().flat_map(TestFile::helpers).map(|(_, config)| Arc::new(config.clone()));
+        let mut configs: Vec<_> = [config].into_iter().chain(helpers).collect();
+        let mut seen = BTreeSet::new();
+        configs.retain(|config| seen.insert(config.root.dir.clone()));
+        let mut problems = Diagnostics::new();
+        for config in configs {
+            let context = self.context(config, &State::default(), &installed).await?;
+            problems.extend(purlin_engine::validate(&context).await);
+        }
+        self.check(problems)
     }
 
     /// Brings the remote object with this ID into the state. `dir` holds the configuration, if the root module does not.
@@ -69,7 +80,7 @@ impl Workdir {
         operation: &'static str,
     ) -> Outcome<(Gathered, Inputs)> {
         let load = move |workdir: &Workdir| {
-            let Loaded { config, inputs } =
+            let Loaded { config, inputs, .. } =
                 workdir.load_with_backend(dir.as_deref().unwrap_or(HERE), Purpose::Run)?;
             Ok((config, workdir.complete_inputs(inputs)?))
         };

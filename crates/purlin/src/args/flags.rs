@@ -246,5 +246,5 @@ pub(crate) enum OrderingFlag {
 pub(crate) struct TestFolderFlag {
     /// The folder that holds test files
     #[arg(long, value_name = "DIR", default_value = "tests")]
-    pub test_directory: PathBuf,
+    pub test_directory: String,
 }

@@ -28,6 +28,7 @@ pub(super) async fn init(app: &App, args: InitArgs) -> Exit {
         from_module: args.from_module.filter(|source| !source.is_empty()),
         backend: (args.backend && args.cloud).then_some(backend),
         get_modules: args.get,
+        test_dir: args.tests.test_directory,
         upgrade: args.upgrade,
         read_only_lock: args.lockfile == Some(LockFileMode::Readonly),
         plugin_dirs: (!args.plugin_dir.is_empty()).then_some(plugin_dirs),
@@ -55,5 +56,5 @@ pub(super) async fn init(app: &App, args: InitArgs) -> Exit {
 }
 
 pub(super) async fn get(app: &App, args: GetArgs) -> Exit {
-    app.open(&args.variables).get_modules(args.update).await.map(|()| 0)
+    app.open(&args.variables).get_modules(args.tests.test_directory, args.update).await.map(|()| 0)
 }

@@ -20,7 +20,8 @@ const HAS_CHANGES: u8 = 2;
 
 pub(super) async fn validate(app: &App, args: ValidateArgs) -> Exit {
     let workdir = app.open_with(&args.variables, false, args::RunFlags::DEFAULT_PARALLELISM);
-    let errors = workdir.validate(args.dir).await.err().unwrap_or_default();
+    let test_dir = (!args.no_tests && args.dir.is_none()).then_some(args.tests.test_directory);
+    let errors = workdir.validate(args.dir, test_dir).await.err().unwrap_or_default();
     let code = errors.has_errors().into();
     if args.json {
         let all = [&workdir.take_warnings()[..], &errors].concat();

@@ -62,9 +62,11 @@ fn what_was_reported_survives_a_kill() {
     apply.signal(libc::SIGKILL);
     project.write("release", "");
     apply.output();
+    project.purlin("output -json").succeeds().shows("A journal is pending").json();
+    let next = project.purlin("plan").succeeds().shows("Plan: 1 to add");
+    let (_, report) = next.stdout.split_once("Operations were interrupted").unwrap();
+    assert!(report.contains("terraform_data.slow (create)"));
     project.purlin("state list").succeeds().shows("quick[0]").shows("quick[1]").shows("quick[2]");
-    let next = project.purlin("plan").succeeds().shows("Plan: 1 to add").shows("interrupted");
-    assert!(next.stdout.split("Warning").nth(1).unwrap().contains("terraform_data.slow"));
     project.purlin("apply -auto-approve").succeeds();
     project.purlin("plan -detailed-exitcode").succeeds().hides("interrupted");
 }

@@ -2,6 +2,8 @@
 
 mod arguments;
 mod backends;
+mod commands;
+mod init;
 mod interrupts;
 mod locking;
 mod prompts;

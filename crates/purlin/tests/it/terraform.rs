@@ -47,5 +47,6 @@ fn a_killed_apply_also_leaves_terraforms_host() {
     project.write("release", "");
     apply.output();
     assert_only_terraforms_host(&project.read("terraform.tfstate"));
+    project.purlin("plan").succeeds();
     assert_only_terraforms_host(&project.purlin("state pull").succeeds().shows("random_id").stdout);
 }
