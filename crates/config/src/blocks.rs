@@ -299,6 +299,7 @@ pub struct RequiredProvider {
 
 #[derive(Clone, Debug)]
 pub struct BackendBlock {
+    /// A `cloud` block counts as a backend of that name.
     pub kind: Ident,
     pub body: Body,
     pub span: Span,

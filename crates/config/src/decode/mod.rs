@@ -68,7 +68,6 @@ pub(crate) fn decode(files: &[ParsedFile], extent: Extent) -> Decoded {
     }
     decoder.check_provider_metas();
     decoder.check_imports();
-    decoder.backend_problems.extend(decoder.cloud);
     Decoded {
         module: decoder.module,
         problems: decoder.problems,
@@ -95,8 +94,6 @@ struct Decoder {
     module: Module,
     problems: Diagnostics,
     backend_problems: Diagnostics,
-    /// The refusal of a `cloud` block, unless an override file replaces that with a backend.
-    cloud: Option<Diagnostic>,
     overriding: bool,
     seen_in_file: settings::SeenInFile,
     required_providers_block: Option<Span>,

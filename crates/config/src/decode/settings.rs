@@ -49,10 +49,9 @@ impl Decoder {
         }
         for block in &content.blocks {
             match &*block.kind.name {
-                "backend" => self.backend(block),
+                "backend" | "cloud" => self.backend(block),
                 "required_providers" => self.required_providers(block),
                 "provider_meta" => self.provider_meta(block),
-                "cloud" => self.cloud = Some(unsupported(block)),
                 _ => self.backend_problems.push(unsupported(block)),
             }
         }
@@ -74,14 +73,15 @@ impl Decoder {
 
     fn backend(&mut self, block: &Block) {
         if self.overriding && !std::mem::replace(&mut self.seen_in_file.backend, true) {
-            (self.module.backend, self.cloud) = (None, None);
+            self.module.backend = None;
         }
         match &self.module.backend {
             Some(first) => {
                 self.backend_problems.push(duplicate("\"backend\" block", block.header, first.span))
             }
             None => {
-                let (kind, body) = (block.labels[0].clone(), block.body.clone());
+                let kind = block.labels.first().unwrap_or(&block.kind).clone();
+                let body = block.body.clone();
                 self.module.backend = Some(BackendBlock { kind, body, span: block.header });
             }
         }

@@ -202,6 +202,7 @@ fn a_file_that_one_comment_swallows_gets_a_warning() {
 #[test]
 fn a_provider_can_be_named_null() {
     let main = r#"
+        provider "null" {}
         provider "null" { alias = "other" }
         resource "null_resource" "a" { provider = null.other }
         resource "null_resource" "b" { provider = null }

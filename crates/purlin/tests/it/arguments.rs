@@ -67,7 +67,6 @@ fn mistakes_are_explained() {
         ("plan -target=a.b -exclude=c.d", "-target and -exclude"),
         ("plan -destroy -refresh-only", "-destroy and -refresh-only"),
         ("plan -target=a.b[key]", "single quotes"),
-        ("apply -json", "-auto-approve"),
         ("taint", "needs <ADDRESS>"),
         ("login example.test", "\"login\" is not supported"),
         ("providers lock -platform=linux_amd64", "\"providers lock\" is not supported"),

@@ -37,6 +37,7 @@ fn event_streams_have_the_same_kinds_of_message_as_opentofus() {
 fn errors_are_json_when_that_is_asked_for() {
     let project = Project::new("output \"a\" { value = var.absent }");
     assert!(event_types(&project.purlin("plan -json").exits(1)).contains("diagnostic"));
+    project.purlin("apply -json").exits(1).shows("-auto-approve");
     let report = project.purlin("validate -json").exits(1).json();
     assert_eq!(report["diagnostics"][0]["range"]["filename"], "main.tf");
 }
