@@ -7,11 +7,8 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use purlin_backend::Session;
 use purlin_config::Config;
-use purlin_model::{Journal, JournalEntry, Object, ProviderAddr, State};
-use purlin_syntax::Diagnostic;
+use purlin_model::{Object, ProviderAddr, State};
 
 use crate::edit::{providers, rename_provider};
 
@@ -46,13 +43,13 @@ impl Hosts {
         Self(stored.iter().filter_map(inward).chain(newcomers.cloned()).collect())
     }
 
-    fn restore(&self, object: &mut Arc<Object>) {
+    pub(crate) fn restore(&self, object: &mut Arc<Object>) {
         rename_provider(object, &|provider| {
             self.0.contains(provider).then(|| provider.with_host(ProviderAddr::TERRAFORM_HOST))
         });
     }
 
-    fn restored<'a>(&self, state: &'a State) -> Cow<'a, State> {
+    pub(crate) fn restored<'a>(&self, state: &'a State) -> Cow<'a, State> {
         let mut state = Cow::Borrowed(state);
         if !self.0.is_empty() {
             state.to_mut().objects.values_mut().for_each(|object| self.restore(object));
@@ -63,32 +60,4 @@ impl Hosts {
 
 fn has_default_host(provider: &ProviderAddr) -> bool {
     &*provider.host == ProviderAddr::DEFAULT_HOST
-}
-
-/// The way out for all that a run writes.
-pub(crate) struct StateWriter {
-    pub(crate) session: Session,
-    pub(crate) hosts: Hosts,
-}
-
-impl StateWriter {
-    pub(crate) fn save(&self, state: &State) -> Result<(), Diagnostic> {
-        self.session.save(&self.hosts.restored(state)).map(drop)
-    }
-}
-
-#[async_trait]
-impl Journal for StateWriter {
-    async fn begin(&self, state: &State) -> Result<(), Diagnostic> {
-        self.session.begin(&self.hosts.restored(state)).await
-    }
-
-    async fn record(&self, mut entries: Vec<JournalEntry>) -> Result<(), Diagnostic> {
-        for entry in &mut entries {
-            if let JournalEntry::Put(_, object) = entry {
-                self.hosts.restore(object);
-            }
-        }
-        self.session.record(entries).await
-    }
 }

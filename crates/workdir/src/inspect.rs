@@ -93,10 +93,10 @@ impl Workdir {
         })
     }
 
-    /// Each block of the configuration, with those that it waits for.
+    /// Each resource of the configuration, with those that it waits for.
     pub async fn dependency_graph(&self) -> Outcome<Vec<(String, Vec<String>)>> {
         let (context, _) = self.look(Purpose::Validate, &mut State::default()).await?;
-        purlin_engine::dependency_graph(&context)
+        purlin_engine::dependency_graph(&context).await
     }
 
     /// Variables without a value are unknown. The console can come with errors, and still be of use.
@@ -156,7 +156,7 @@ impl Console {
             parse_expression(&self.workdir.sources().add("<console-input>", text));
         self.workdir.check(problems)?;
         let (value, problems) = self.inspector.evaluate(&expr).await;
-        self.workdir.check(problems).map(|()| value)
+        self.workdir.checked(value, problems)
     }
 
     pub async fn close(self) {

@@ -18,6 +18,7 @@ mod run;
 mod saved;
 mod state;
 mod workspace;
+mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

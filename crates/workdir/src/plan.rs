@@ -10,8 +10,8 @@ use purlin_engine::{ApplyOutcome, Context, Inputs, Ordering, PlanOptions};
 use purlin_model::{InstanceAddr, Plan, PlanMode, Schemas, State, Tally, Target};
 use purlin_syntax::{Diagnostic, Diagnostics};
 
-use crate::hosts::StateWriter;
 use crate::run::Run;
+use crate::writer::StateWriter;
 use crate::{Outcome, StateOptions, Workdir, interrupted, io_error};
 
 pub struct PlanRequest {
@@ -139,7 +139,7 @@ impl Workdir {
         let ApplyOutcome { state, tally, diagnostics } =
             purlin_engine::apply(&planned.context, planned.plan.clone(), inputs, writer.clone())
                 .await;
-        let (saved, state) = self.blocking(move |_| (writer.save(&state), state)).await;
+        let (saved, state) = self.blocking(move |_| (writer.end_apply(&state), state)).await;
         let mut errors = self.check(diagnostics).err().unwrap_or_default();
         errors.take(saved);
         Ok(Applied { state, tally, errors })

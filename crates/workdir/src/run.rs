@@ -10,9 +10,10 @@ use purlin_model::{InstanceAddr, ResourceMode, State};
 use purlin_provision::BuiltinProvisioners;
 use purlin_syntax::{Diagnostic, Diagnostics};
 
-use crate::hosts::{Hosts, StateWriter};
+use crate::hosts::Hosts;
 use crate::load::{HERE, Loaded};
 use crate::providers::{Installed, Start};
+use crate::writer::StateWriter;
 use crate::{OpenState, Outcome, StateOptions, Workdir};
 
 /// What a run that holds the state starts from.
@@ -122,7 +123,7 @@ impl Workdir {
         let Gathered { config, stored: OpenState { mut state, session }, installed } = gathered;
         let hosts = Hosts::adopt(&mut state, &config, &installed.locked());
         let context = self.context(config, &state, &installed).await?;
-        Ok(Run { context, state, writer: StateWriter { session, hosts } })
+        Ok(Run { context, state, writer: StateWriter::new(session, hosts) })
     }
 
     /// Fails unless the providers that `config` and `state` need are installed.
