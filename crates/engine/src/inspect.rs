@@ -17,9 +17,9 @@ use crate::{Context, Inputs};
 
 /// Evaluates expressions in the root module, over stored objects.
 pub struct Inspector {
-    session: Arc<Session>,
-    unconfigured: Arc<Unconfigured>,
-    run: Evaluation,
+    pub(crate) session: Arc<Session>,
+    pub(crate) unconfigured: Arc<Unconfigured>,
+    pub(crate) run: Evaluation,
 }
 
 /// Gives an inspector even if parts of the configuration fail to evaluate.

@@ -5,6 +5,7 @@
 //! Every operation needs a multi-threaded Tokio runtime.
 
 mod apply;
+mod assertions;
 mod builtin;
 mod context;
 mod data;
@@ -24,6 +25,7 @@ mod stored;
 mod validate;
 
 pub use apply::{ApplyOutcome, apply};
+pub use assertions::{apply_and_inspect, inspect_plan, inspect_state};
 pub use builtin::{builtin_provider, builtin_schema};
 pub use context::{Context, Inputs, schemas};
 pub use import::import;

@@ -112,7 +112,12 @@ impl Providers {
         source: FunctionSource<'_>,
     ) -> Result<Arc<dyn Provider>, Failed> {
         match source {
-            FunctionSource::Configured(addr) => self.get(run, addr).await,
+            FunctionSource::Configured(addr) => {
+                match self.unconfigured.factory.stand_in(&addr.config, None) {
+                    Some(provider) => Ok(provider),
+                    None => self.get(run, addr).await,
+                }
+            }
             FunctionSource::Unconfigured(addr) => self.unconfigured.borrow(run, addr, true).await,
         }
     }

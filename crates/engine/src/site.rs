@@ -61,7 +61,12 @@ impl<'a> Site<'a> {
             );
             run.fail(Diagnostic::error("Unsupported resource type").detail(detail).about(addr))
         })?;
-        let provider = session.providers.get(run, &provider_addr).await?;
+        let stand_in =
+            session.context.providers.stand_in(&provider_addr.config, Some(&addr.instance));
+        let provider = match stand_in {
+            Some(provider) => provider,
+            None => session.providers.get(run, &provider_addr).await?,
+        };
         let meta = block.and_then(|block| run.constant_provider_meta(block));
         Ok(Self { session, run, addr, block, schema, provider_addr, provider, meta })
     }

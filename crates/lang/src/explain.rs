@@ -8,10 +8,15 @@ use purlin_value::{Kind, Marks, Type, Value, go_quote};
 use crate::access::{attribute_of, element_at};
 use crate::env::Env;
 use crate::evaluator::Evaluator;
-use crate::{Use, uses};
+use crate::{Scope, Use, uses};
 
 const MAX_VALUES: usize = 8;
 const MAX_QUOTED_CHARS: usize = 80;
+
+/// What the references in `expr` hold, for [`Diagnostic::values`](purlin_syntax::DiagnosticParts).
+pub fn explain(expr: &Expr, scope: &dyn Scope) -> Vec<(String, String)> {
+    Evaluator::new(scope).explain(expr, &Env::Root)
+}
 
 impl Evaluator<'_> {
     /// What the references in `expr` hold, as `("var.n", "is 3")`.

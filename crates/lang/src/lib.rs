@@ -27,6 +27,7 @@ pub use block::BlockExpr;
 pub use console::console_text;
 pub use constraint::TypeConstraint;
 pub use evaluator::{evaluate, evaluate_constant};
+pub use explain::explain;
 pub use scope::{Functions, Scope};
 pub use source::{SourceWriter, attributes_to_source, to_source};
 pub use walk::{Use, invariant_parts, uses};

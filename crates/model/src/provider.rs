@@ -9,7 +9,8 @@ use purlin_syntax::{Diagnostic, Diagnostics};
 use purlin_value::{Path, Value};
 
 use crate::{
-    Attributes, FunctionSchema, Identity, ProviderAddr, ProviderSchema, ResourceMode, Schema,
+    Attributes, FunctionSchema, Identity, InstanceAddr, ProviderAddr, ProviderConfigAddr,
+    ProviderSchema, ResourceMode, Schema,
 };
 
 /// Finds the installed providers and starts them.
@@ -20,6 +21,16 @@ pub trait ProviderFactory: Send + Sync {
 
     /// Gives an unconfigured instance that the caller has to itself until it closes it.
     async fn start(&self, provider: &ProviderAddr) -> Result<Arc<dyn Provider>, Diagnostics>;
+
+    /// What answers in place of a provider configuration, or does so for one of its users. It is
+    /// neither configured nor closed. Tests give their mocks and overrides this way.
+    fn stand_in(
+        &self,
+        _config: &ProviderConfigAddr,
+        _user: Option<&InstanceAddr>,
+    ) -> Option<Arc<dyn Provider>> {
+        None
+    }
 }
 
 /// One running instance of a provider. Calls may overlap.

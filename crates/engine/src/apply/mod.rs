@@ -18,13 +18,14 @@ use purlin_syntax::{Diagnostic, Diagnostics};
 use tokio::sync::SetOnce;
 
 use self::store::Store;
+use crate::assertions::add_visible;
 use crate::context::compile;
 use crate::existing::Existing;
 use crate::plan::{Selection, store_output};
 use crate::providers::Unconfigured;
 use crate::session::{Session, tidy};
 use crate::site::Progress;
-use crate::{Context, Inputs};
+use crate::{Context, Inputs, Inspector};
 
 pub struct ApplyOutcome {
     /// Holds all that was done, also after a failure.
@@ -48,11 +49,30 @@ pub async fn apply(
     ephemeral_inputs: Inputs,
     journal: Arc<dyn Journal>,
 ) -> ApplyOutcome {
-    let mut problems = Diagnostics::new();
+    carry_out(context, plan, ephemeral_inputs, journal, Extent::Needed).await.0
+}
+
+/// How much of the configuration an apply evaluates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Needed,
+    Everything,
+}
+
+pub(crate) async fn carry_out(
+    context: &Context,
+    plan: Arc<Plan>,
+    ephemeral_inputs: Inputs,
+    journal: Arc<dyn Journal>,
+    extent: Extent,
+) -> (ApplyOutcome, Option<Inspector>) {
+    let (mut problems, mut inspector) = (Diagnostics::new(), None);
     let (state, tally) = match prepare(context, &plan, journal, &mut problems).await {
         Some((applier, unconfigured)) => {
-            let state = applier.run(inputs(&plan, ephemeral_inputs), &mut problems).await;
+            let (state, run) =
+                applier.run(inputs(&plan, ephemeral_inputs), extent, &mut problems).await;
             unconfigured.close().await;
+            inspector = Some(Inspector { session: applier.session.clone(), unconfigured, run });
             (state, applier.store.tally())
         }
         None => (plan.prior_state.clone(), Tally::default()),
@@ -61,7 +81,7 @@ pub async fn apply(
         let detail = "The plan was made with -target or -exclude. Run \"plan\" without them to see what is left.";
         problems.push(Diagnostic::warning("Applied changes may be incomplete").detail(detail));
     }
-    ApplyOutcome { state, tally, diagnostics: tidy(problems) }
+    (ApplyOutcome { state, tally, diagnostics: tidy(problems) }, inspector)
 }
 
 async fn prepare(
@@ -118,10 +138,18 @@ fn inputs(plan: &Plan, mut ephemeral: Inputs) -> Inputs {
 }
 
 impl Applier {
-    async fn run(self: &Arc<Self>, inputs: Inputs, problems: &mut Diagnostics) -> State {
+    async fn run(
+        self: &Arc<Self>,
+        inputs: Inputs,
+        extent: Extent,
+        problems: &mut Diagnostics,
+    ) -> (State, Evaluation) {
         let (session, plan) = (&self.session, &self.plan);
         self.announce();
         let mut settings = session.settings(Phase::Apply, self.wanted(), inputs);
+        if extent == Extent::Everything {
+            add_visible(&session.program, &mut settings.wanted);
+        }
         settings.functions.impure_allowed = true;
         settings.functions.plan_timestamp = Some(plan.timestamp);
         settings.narrow = plan.targets.is_empty() && plan.excludes.is_empty();
@@ -148,7 +176,7 @@ impl Applier {
             PlanMode::RefreshOnly => plan.checks.clone(),
             _ => run.check_results(false).within(&plan.checks),
         };
-        state
+        (state, run)
     }
 
     /// Imports were done while planning, and are durable now that the journal has begun.

@@ -174,6 +174,7 @@ impl<'a> Compiler<'a> {
             .schemas
             .0
             .get(&addr.provider)
+            .filter(|_| block.is_none_or(|block| block.mock.is_none()))
             .map(|schema| schema.config())
             .unwrap_or_default();
         let nowhere = Span { file: FileId(u32::MAX), start: 0, end: 0 };
@@ -192,7 +193,9 @@ impl<'a> Compiler<'a> {
             }),
         }
         let repeated = block.and_then(|block| block.for_each.as_ref());
+        let extra = |root: &str, steps: &[_]| block?.test_names.as_ref()?.lookup(root, steps);
         let mut for_each = Collector::new(self.layout, module, Names::default());
+        for_each.extra = Some(&extra);
         repeated.iter().for_each(|expr| for_each.expr(expr));
         let names = Names {
             each_key: repeated.is_some(),
@@ -200,6 +203,7 @@ impl<'a> Compiler<'a> {
             ..Names::default()
         };
         let mut own = Collector::new(self.layout, module, names);
+        own.extra = Some(&extra);
         own.block(&body);
         (
             Code::Provider { body, for_each: for_each.finish(self.problems), problems },

@@ -12,6 +12,9 @@ use super::steps::Waits;
 use super::{Evaluation, Failed, Phase};
 use crate::NodeId;
 
+pub(super) const WITHHELD: &str =
+    "The error message is not shown, because it holds a sensitive, ephemeral or unknown value.";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rule {
     /// Holds the place that gave the variable its value.
@@ -68,7 +71,7 @@ impl Bound<'_> {
         if status == CheckStatus::Error { Err(Failed) } else { Ok(()) }
     }
 
-    fn verdict(
+    pub(super) fn verdict(
         &self,
         condition: &Condition,
         problems: &mut Diagnostics,
@@ -93,7 +96,11 @@ impl Bound<'_> {
     }
 
     /// Empty if it is unknown or must not be shown.
-    fn message(&self, condition: &Condition, problems: &mut Diagnostics) -> Result<String, Failed> {
+    pub(super) fn message(
+        &self,
+        condition: &Condition,
+        problems: &mut Diagnostics,
+    ) -> Result<String, Failed> {
         let value = self.value_of(&condition.error_message)?;
         match convert(&value, &Type::String).as_ref().map(|value| value.kind()) {
             Ok(Kind::String(_))
@@ -125,9 +132,8 @@ impl Bound<'_> {
             Rule::OutputPrecondition => (lenient, "Module output value precondition failed"),
             Rule::Assertion => (Severity::Warning, "Check block assertion failed"),
         };
-        let withheld = "The error message is not shown, because it holds a sensitive, ephemeral or unknown value.";
         let problem = Diagnostic::new(severity, summary).detail(if message.is_empty() {
-            withheld
+            WITHHELD
         } else {
             message
         });

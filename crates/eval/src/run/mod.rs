@@ -1,5 +1,6 @@
 //! One run of a program: a task for each node of each module instance, waiting on cells.
 
+mod assertion;
 mod call;
 mod checks;
 mod conditions;
