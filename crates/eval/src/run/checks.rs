@@ -13,7 +13,9 @@ use crate::program::Decl;
 use crate::{NodeId, Program};
 
 #[derive(Default)]
-pub(super) struct Checks(Mutex<FxHashMap<NodeId, BTreeMap<(ModuleAddr, InstanceKey), Progress>>>);
+pub(super) struct Checks(Mutex<FxHashMap<NodeId, Instances>>);
+
+type Instances = BTreeMap<(ModuleAddr, InstanceKey), Progress>;
 
 struct Progress {
     so_far: InstanceCheck,
