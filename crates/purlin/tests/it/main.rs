@@ -3,6 +3,7 @@
 mod arguments;
 mod backends;
 mod commands;
+mod docs;
 mod init;
 mod interrupts;
 mod locking;

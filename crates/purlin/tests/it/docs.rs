@@ -1,0 +1,121 @@
+//! Runs the manual. The `sh` blocks of a page are one script, which starts in a copy of the
+//! checkout's examples. A `text` block right after one holds lines that it must print.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use purlin_testkit::{Tools, isolated};
+use tempfile::TempDir;
+
+const END_OF_BLOCK: &str = "--- end of block ---";
+
+/// This test is already inside a build, so `cargo run` is the binary under test.
+const CARGO: &str = r#"cargo() {
+  case $1 in
+    run) while [ "$1" != -- ]; do shift; done; shift; purlin "$@" ;;
+    install) test -f "$CHECKOUT/${!#}/src/main.rs" ;;
+    build | test) ;;
+    *) return 1 ;;
+  esac
+}"#;
+
+struct Block {
+    commands: String,
+    prints: String,
+}
+
+fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path())
+}
+
+fn blocks(page: &str) -> Vec<Block> {
+    // Prose and fenced blocks alternate.
+    let parts: Vec<_> = page.split("\n```").collect();
+    let block = |at: usize| {
+        let commands = parts[at].strip_prefix("sh\n")?.to_owned();
+        let next = parts.get(at + 2).filter(|_| parts[at + 1].trim().is_empty());
+        let prints =
+            next.and_then(|next| next.strip_prefix("text\n")).unwrap_or_default().to_owned();
+        Some(Block { commands, prints })
+    };
+    (1..parts.len()).step_by(2).filter_map(block).collect()
+}
+
+/// Copies configuration, and not what a developer's own runs left beside it.
+fn copy_configuration(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for path in entries(from) {
+        let name = path.file_name().unwrap();
+        if path.extension().is_some_and(|extension| extension == "tf") {
+            fs::copy(&path, to.join(name)).unwrap();
+        } else if path.is_dir() && !name.as_encoded_bytes().starts_with(b".") {
+            copy_configuration(&path, &to.join(name));
+        }
+    }
+}
+
+/// The project's scripts would run this test again or take minutes, so they need only exist.
+fn stand_in_for_scripts(work: &Path) {
+    for dir in ["scripts", ".ci", "bench"] {
+        fs::create_dir(work.join(dir)).unwrap();
+        for script in entries(&checkout().join(dir)) {
+            let stand_in = work.join(dir).join(script.file_name().unwrap());
+            fs::write(&stand_in, "").unwrap();
+            let mode = script.metadata().unwrap().permissions().mode();
+            fs::set_permissions(stand_in, fs::Permissions::from_mode(mode)).unwrap();
+        }
+    }
+}
+
+/// `None` if the page needs a program that is missing.
+fn run(page: &Path, blocks: &[Block]) -> Option<()> {
+    let home = TempDir::new().unwrap();
+    let (bin, work) = (home.path().join("bin"), home.path().join("work"));
+    copy_configuration(&checkout().join("examples"), &work.join("examples"));
+    stand_in_for_scripts(&work);
+    fs::create_dir(&bin).unwrap();
+    symlink(env!("CARGO_BIN_EXE_purlin"), bin.join("purlin")).unwrap();
+
+    let script: String =
+        blocks.iter().map(|it| format!("{}\necho '{END_OF_BLOCK}'\n", it.commands)).collect();
+    let mut bash = isolated("bash", &work);
+    for peer in
+        ["tofu", "terraform"].into_iter().filter(|peer| script.contains(&format!("{peer} ")))
+    {
+        let tools = Tools::find()?;
+        symlink(tools.program(peer)?, bin.join(peer)).unwrap();
+        fs::write(home.path().join("cli.tfrc"), tools.cli_config(&[])).unwrap();
+        bash.env("TF_CLI_CONFIG_FILE", home.path().join("cli.tfrc"));
+    }
+    bash.env("PATH", format!("{}:/usr/bin:/bin", bin.display())).env("CHECKOUT", checkout());
+    bash.env("HOME", home.path()).env_remove("XDG_CACHE_HOME").env("NO_COLOR", "1");
+    let output =
+        bash.arg("-c").arg(format!("exec 2>&1\n{CARGO}\nset -eu\n{script}")).output().unwrap();
+
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{} failed:\n{printed}", page.display());
+    for (block, printed) in blocks.iter().zip(printed.split(END_OF_BLOCK)) {
+        for line in block.prints.lines() {
+            assert!(printed.contains(line), "{}: no {line:?} in:\n{printed}", page.display());
+        }
+    }
+    Some(())
+}
+
+#[test]
+fn the_commands_in_the_manual_work() {
+    let mut found = 0;
+    for page in entries(&checkout().join("docs")).chain([checkout().join("README.md")]) {
+        if page.extension().is_some_and(|extension| extension == "md") {
+            let blocks = blocks(&fs::read_to_string(&page).unwrap());
+            found += blocks.len();
+            run(&page, &blocks);
+        }
+    }
+    assert!(found > 0);
+}
