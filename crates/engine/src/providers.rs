@@ -1,6 +1,7 @@
 //! Starts each provider instance at its first use, and stops it after its last.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -65,7 +66,8 @@ impl Providers {
             .program()
             .find_provider(&addr.config)
             .and_then(|node| Some((node, self.configs.get(&node)?)));
-        let (node, managed) = found.ok_or_else(|| run.fail(not_present(addr)))?;
+        let (node, managed) =
+            found.ok_or_else(|| run.fail(not_present(addr, &"an object in state")))?;
         let cell = managed.instances.lock().entry(addr.key.clone()).or_default().clone();
         cell.get_or_init(|| Box::pin(self.start(run, addr, node))).await.clone()
     }
@@ -81,7 +83,7 @@ impl Providers {
         let config = settings
             .instances
             .get(&addr.key)
-            .ok_or_else(|| run.fail(not_present(addr)))?
+            .ok_or_else(|| run.fail(not_present(addr, &"an object in state")))?
             .unmark_deep()
             .0;
         if self.cancel.is_cancelled() {
@@ -268,8 +270,8 @@ pub(crate) fn report(
     run.report(reply.problems.into_iter().map(place).collect::<Diagnostics>())
 }
 
-pub(crate) fn not_present(addr: &ProviderInstanceAddr) -> Diagnostic {
+pub(crate) fn not_present(addr: &ProviderInstanceAddr, object: &dyn Display) -> Diagnostic {
     Diagnostic::error("Provider configuration not present")
-        .detail(format!("Objects in state belong to {addr}, which the configuration no longer has."))
+        .detail(format!("The configuration no longer has {addr}, to which {object} belongs."))
         .hint("Restore that provider configuration until its objects have been destroyed, and remove it afterwards.")
 }

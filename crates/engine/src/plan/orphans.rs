@@ -129,7 +129,7 @@ impl Planner {
         let Leftover { run, addr, object, block } = leftover;
         let provider = self
             .provider_of(block, object)
-            .ok_or_else(|| run.fail(not_present(&object.provider)))?;
+            .ok_or_else(|| run.fail(not_present(&object.provider, addr)))?;
         let site = Site::open(&self.session, run, addr, block, provider).await?;
         let live = self.bring_up_to_date(&site, object, refresh).await?;
         self.ledger.set_object(addr, site.encode(&live)?);

@@ -97,7 +97,7 @@ impl Frame {
 impl Evaluation {
     /// Starts the frame's nodes.
     pub(super) fn enter(&self, frame: &Arc<Frame>) {
-        let program = &self.0.program;
+        let (program, mut started) = (&self.0.program, Vec::new());
         for node in program.layout.module(frame.module).nodes() {
             // The end of a call is worked out only if something asks for it.
             let idle = matches!(program.layout.decl(node), Decl::CallEnd(..))
@@ -108,6 +108,10 @@ impl Evaluation {
                 continue;
             }
             self.0.unfinished[node.index()].add(1);
+            started.push(node);
+        }
+        // All are counted before any runs, or one could take another for complete.
+        for node in started {
             let (run, frame) = (self.clone(), frame.clone());
             tokio::spawn(async move {
                 let slot =
