@@ -79,7 +79,9 @@ pub struct Change {
 impl Change {
     /// Whether the change neither acts, moves nor imports.
     pub fn is_idle(&self) -> bool {
-        self.action == Action::NoOp && self.moved_from.is_none() && self.import.is_none()
+        matches!(self.action, Action::NoOp | Action::Open)
+            && self.moved_from.is_none()
+            && self.import.is_none()
     }
 }
 
@@ -95,6 +97,8 @@ pub enum Action {
     NoOp,
     Create,
     Read,
+    /// An ephemeral resource, which changes nothing. Its values are never in a plan.
+    Open,
     Update,
     DeleteThenCreate,
     CreateThenDelete,

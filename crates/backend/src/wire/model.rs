@@ -58,7 +58,7 @@ wire_enums! {
     PlanMode { 0 => Normal, 1 => Destroy, 2 => RefreshOnly }
     Action {
         0 => NoOp, 1 => Create, 2 => Read, 3 => Update, 4 => DeleteThenCreate,
-        5 => CreateThenDelete, 6 => ForgetThenCreate, 7 => Delete, 8 => Forget,
+        5 => CreateThenDelete, 6 => ForgetThenCreate, 7 => Delete, 8 => Forget, 9 => Open,
     }
     Reason {
         0 => ReplaceBecauseTainted,

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use purlin_config::When;
-use purlin_eval::{Evaluation, Failed, FunctionSource, Host, Instance, Outcome, Ready};
+use purlin_eval::{
+    Evaluation, Failed, FunctionSource, Host, Instance, Outcome, Ready, ResourceBlock,
+};
 use purlin_model::{
-    Action, ApplyRequest, Change, JournalEntry, ObjectAddr, Operation, Provider, RemoteObject,
-    ResourceMode,
+    Action, ApplyRequest, Change, InstanceKey, JournalEntry, ModuleAddr, ObjectAddr, Operation,
+    Provider, RemoteObject, ResourceMode,
 };
 use purlin_syntax::Diagnostic;
 use purlin_value::Value;
@@ -17,12 +19,15 @@ use crate::data::unread;
 use crate::diff::{Diff, Verdict};
 use crate::object;
 use crate::site::{Progress, Site, object_id};
-use crate::stored::{Live, stored_value};
+use crate::stored::{Live, stored_keys, stored_value};
 
 #[async_trait]
 impl Host for Applier {
     async fn instance(&self, instance: &Instance) -> Result<Outcome, Failed> {
         let (block, addr) = (instance.block(), instance.addr().current());
+        if self.is_left_out(block.node) {
+            return Ok(stored_value(&self.plan.prior_state, &addr, &block.schema).into());
+        }
         let found = self.find_change(&addr).map(|index| (index, self.change(index)));
         if let Some((index, _)) = found.filter(|(_, change)| has_step(change.action))
             && !*self.gates[index as usize].wait().await
@@ -48,6 +53,10 @@ impl Host for Applier {
         Ok(Some(value).into())
     }
 
+    fn fixed_keys(&self, block: &ResourceBlock, module: &ModuleAddr) -> Option<Vec<InstanceKey>> {
+        self.is_left_out(block.node).then(|| stored_keys(&self.plan.prior_state, block, module))
+    }
+
     async fn function_provider(
         &self,
         run: &Evaluation,
@@ -58,7 +67,7 @@ impl Host for Applier {
 }
 
 fn has_step(action: Action) -> bool {
-    !matches!(action, Action::NoOp | Action::Delete | Action::Forget)
+    !matches!(action, Action::NoOp | Action::Open | Action::Delete | Action::Forget)
 }
 
 const INCONSISTENT_PLAN: &str = "Provider produced inconsistent final plan";

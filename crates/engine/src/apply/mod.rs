@@ -38,6 +38,7 @@ struct Applier {
     session: Arc<Session>,
     plan: Arc<Plan>,
     store: Store,
+    selection: Selection,
     /// By change: whether its create, update or read may go ahead.
     gates: Box<[SetOnce<bool>]>,
 }
@@ -120,6 +121,7 @@ async fn prepare(
     let gates = plan.changes.iter().map(|_| SetOnce::new()).collect();
     Some((
         Arc::new(Applier {
+            selection: Selection::new(&session.program, &plan.targets, &plan.excludes),
             session,
             store: Store::new(&plan.prior_state, journal),
             plan: plan.clone(),
@@ -214,8 +216,8 @@ impl Applier {
             Work::Remove(change) => self.provider_node(self.change(change)),
         }));
         if plan.mode == PlanMode::Normal {
-            let selection = Selection::new(program, &plan.targets, &plan.excludes);
-            wanted.extend(selection.nodes().iter().filter(|node| program.has_conditions(*node)));
+            wanted
+                .extend(self.selection.nodes().iter().filter(|node| program.has_conditions(*node)));
             wanted.extend(
                 program
                     .root_outputs()
@@ -224,7 +226,24 @@ impl Applier {
             );
         }
         program.add_needs(&mut wanted);
+        if plan.mode == PlanMode::Normal && !self.selection.is_everything() {
+            // As in OpenTofu, an output that uses something applied is set, with nulls for what was left out.
+            let mut affected = program.no_nodes();
+            affected.extend(wanted.iter().filter(|node| program.resource(*node).is_some()));
+            program.add_dependents(&mut affected);
+            wanted.extend(
+                program
+                    .root_outputs()
+                    .map(|(_, node)| node)
+                    .filter(|node| affected.contains(*node)),
+            );
+            program.add_needs_as_far_as(&mut wanted, |node| self.is_left_out(node));
+        }
         wanted
+    }
+
+    fn is_left_out(&self, node: NodeId) -> bool {
+        self.session.program.resource(node).is_some() && !self.selection.nodes().contains(node)
     }
 
     fn outputs(

@@ -46,6 +46,12 @@ impl Host for Planner {
             ResourceMode::Ephemeral => {
                 let put_off =
                     self.ledger.is_gated(instance.run(), block, &addr.instance.module).await;
+                if self.options().mode != PlanMode::RefreshOnly {
+                    let nothing = Value::null(block.schema.block.ty().clone());
+                    let change =
+                        self.change(&addr, &ready.provider, Action::Open, nothing.clone(), nothing);
+                    self.ledger.add(Some(block.node), change, After::NOTHING);
+                }
                 Box::pin(self.session.ephemeral(&addr, ready, put_off)).await
             }
         }
@@ -93,11 +99,11 @@ impl Planner {
         refresh: bool,
     ) -> Result<Live, Failed> {
         let addr = &site.addr.instance;
-        let origin = self.job.moves.origin(addr);
+        let origin = self.origin(addr);
         let other_type = origin.filter(|from| from.resource.type_name != addr.resource.type_name);
         let stored = match other_type {
-            Some(from) if !self.converted => site.convert(object, from).await?,
-            _ => site.upgrade(object).await?,
+            Some(from) => site.convert(object, from).await?,
+            None => site.upgrade(object).await?,
         };
         let live = if refresh { site.refresh(&stored).await? } else { stored.clone() };
         if site.addr.deposed.is_none()
@@ -130,7 +136,7 @@ impl Planner {
     ) -> Change {
         Change {
             addr: addr.clone(),
-            moved_from: self.job.moves.origin(&addr.instance).cloned(),
+            moved_from: self.origin(&addr.instance).cloned(),
             provider: provider.clone(),
             action,
             reason: None,

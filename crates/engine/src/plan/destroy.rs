@@ -1,14 +1,11 @@
 //! Plans the removal of everything, or of what is selected.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use purlin_eval::{After, Phase, Program};
-use purlin_model::{
-    Action, BlockAddr, ModuleAddr, Object, ObjectAddr, OutputChange, ResourceMode, State,
-};
+use purlin_eval::{After, Phase};
+use purlin_model::{Action, BlockAddr, ModuleAddr, Object, ObjectAddr, ResourceMode, State};
 use purlin_syntax::Diagnostics;
-use purlin_value::{Str, Type, Value};
+use purlin_value::{Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::orphans::Leftover;
@@ -28,8 +25,7 @@ pub(super) async fn plan(
     let refreshed = converge(job, state, &mut found).await.filter(|_| !found.has_errors());
     // Its warnings are about changes that will not be made.
     problems.extend(found.into_iter().filter(|problem| problem.is_error()));
-    let Draft { prior_state, drift, .. } = refreshed?;
-    Some(Draft { drift, ..remove_selected(Planner::new(job, prior_state, true), problems).await })
+    Some(remove_selected(Planner::new(job, refreshed?.prior_state, true), problems).await)
 }
 
 async fn remove_selected(planner: Arc<Planner>, problems: &mut Diagnostics) -> Draft {
@@ -86,8 +82,10 @@ async fn remove_selected(planner: Arc<Planner>, problems: &mut Diagnostics) -> D
     }
     problems.extend(session.finish(&run).await);
     let (entries, drift, prior_state) = planner.ledger.close(state);
+    // As in OpenTofu, a partial destroy leaves every output as it is.
+    let doomed_outputs = state.outputs.iter().filter(|_| planner.selection.is_everything());
     let outputs =
-        doomed_outputs(program, state, (!planner.selection.is_everything()).then_some(&doomed));
+        doomed_outputs.map(|(name, old)| (name.clone(), outputs::deletion(old))).collect();
     Draft {
         entries,
         steps: Vec::new(),
@@ -157,33 +155,4 @@ impl Places {
         };
         self.0.get(block).is_some_and(|modules| modules.as_ref().is_none_or(reaches))
     }
-}
-
-/// In a partial destroy, an output goes only with all the objects that it is made from.
-fn doomed_outputs(
-    program: &Program,
-    state: &State,
-    partial: Option<&Objects<'_>>,
-) -> BTreeMap<Str, OutputChange> {
-    let mut names: Vec<&Str> = state.outputs.keys().collect();
-    if let Some(doomed) = partial {
-        let mut survivors: FxHashMap<BlockAddr, usize> = FxHashMap::default();
-        state
-            .objects
-            .keys()
-            .for_each(|addr| *survivors.entry(addr.instance.block()).or_default() += 1);
-        doomed
-            .iter()
-            .for_each(|(addr, _)| *survivors.entry(addr.instance.block()).or_default() -= 1);
-        let goes = |node| {
-            program.nearest_resources(node).filter_map(|block| survivors.get(&block.addr)).max()
-                == Some(&0)
-        };
-        names =
-            program.root_outputs().filter(|(_, node)| goes(*node)).map(|(name, _)| name).collect();
-    }
-    names
-        .into_iter()
-        .filter_map(|name| Some((name.clone(), outputs::deletion(state.outputs.get(name)?))))
-        .collect()
 }

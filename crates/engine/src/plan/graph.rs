@@ -86,7 +86,9 @@ impl<'a> Builder<'a> {
             let Change { addr, action, .. } = &entry.change;
             if !(action.is_replace() || matches!(action, Action::Delete | Action::Forget)) {
                 // Only a generated block has a change and no step; its plan is not meant to be applied.
-                if *action != Action::NoOp && self.converges[change].is_none() {
+                if !matches!(action, Action::NoOp | Action::Open)
+                    && self.converges[change].is_none()
+                {
                     self.converges[change] = Some(self.push(Work::Converge(change as u32)));
                 }
                 continue;

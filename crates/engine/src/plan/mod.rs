@@ -145,12 +145,12 @@ struct Planner {
     state: Arc<State>,
     selection: Selection,
     ledger: Ledger,
-    /// An earlier pass has converted the objects that moved to another type.
-    converted: bool,
+    /// An earlier pass has accounted for the moves.
+    is_second_pass: bool,
 }
 
 impl Planner {
-    fn new(job: &Arc<Job>, state: State, converted: bool) -> Arc<Self> {
+    fn new(job: &Arc<Job>, state: State, is_second_pass: bool) -> Arc<Self> {
         let (program, options) = (&job.compiled.program, &job.options);
         Arc::new(Self {
             job: job.clone(),
@@ -158,8 +158,12 @@ impl Planner {
             selection: Selection::new(program, &options.targets, &options.excludes),
             ledger: Ledger::new(program, &options.replace),
             state: Arc::new(state),
-            converted,
+            is_second_pass,
         })
+    }
+
+    fn origin(&self, addr: &InstanceAddr) -> Option<&InstanceAddr> {
+        self.job.moves.origin(addr).filter(|_| !self.is_second_pass)
     }
 
     fn options(&self) -> &PlanOptions {

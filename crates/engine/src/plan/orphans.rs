@@ -107,9 +107,7 @@ impl Planner {
         presence: &Presence,
     ) -> Reason {
         match (block.map(|block| &block.config.repetition), &addr.instance.key) {
-            (None, _) if self.job.moves.origin(&addr.instance).is_some() => {
-                Reason::DeleteBecauseNoMoveTarget
-            }
+            (None, _) if self.origin(&addr.instance).is_some() => Reason::DeleteBecauseNoMoveTarget,
             (None, _) => Reason::DeleteBecauseNoResourceConfig,
             _ if matches!(presence, Presence::NoModule) => Reason::DeleteBecauseNoModule,
             (Some(Repetition::Enabled(_)), InstanceKey::None) => Reason::DeleteBecauseEnabledFalse,

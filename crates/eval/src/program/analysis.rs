@@ -104,9 +104,19 @@ impl Program {
 
     /// Adds all that the set's nodes need, directly or not.
     pub fn add_needs(&self, set: &mut NodeSet) {
+        self.add_needs_as_far_as(set, |_| false);
+    }
+
+    /// Like [`Program::add_needs`], but a node that `is_given` needs only its module.
+    pub fn add_needs_as_far_as(&self, set: &mut NodeSet, is_given: impl Fn(NodeId) -> bool) {
         for &node in self.order.iter().rev() {
             if set.contains(node) {
-                set.0.extend(self.needs(node).map(NodeId::index));
+                let (needs, is_given) = (self.nodes[node.index()].needs.iter(), is_given(node));
+                set.extend(
+                    needs
+                        .filter(|need| !is_given || need.kind == NeedKind::Module)
+                        .map(|need| need.node),
+                );
             }
         }
     }

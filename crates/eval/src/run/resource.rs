@@ -71,7 +71,9 @@ impl Instances {
                 values.extend(outcome.value.clone().map(|value| (key.clone(), value)));
             }
             let ty = block.schema.block.ty();
-            let (absent, disabled) = (Value::unknown(ty.clone()), Value::null(ty.clone()));
+            let is_typed = run.phase() == Phase::Plan || !values.is_empty();
+            let absent = if is_typed { Value::unknown(ty.clone()) } else { Value::dynamic() };
+            let disabled = Value::null(ty.clone());
             let value = collect(&block.config.repetition, values.into_iter(), absent, disabled);
             Ok(Flow { value, after: run.0.steps.join(waits) })
         };
@@ -91,6 +93,7 @@ impl Evaluation {
             (program.resource(node).ok_or(Failed)?, &program.nodes[node.index()]);
         let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
         let keys = match self.0.host.fixed_keys(block, &frame.addr) {
+            Some(keys) if self.phase() == Phase::Apply => Ok(Some(Keys::fixed(keys))),
             Some(keys) => scope.resolve(false, &mut waits).await.map(|()| Some(Keys::fixed(keys))),
             None => {
                 scope
@@ -103,7 +106,9 @@ impl Evaluation {
             }
         };
         let prevent_destroy = match &block.config.prevent_destroy {
-            Some(expr) if keys.is_ok() => self.prevent_destroy(&scope, expr),
+            Some(expr) if keys.is_ok() && self.phase() != Phase::Apply => {
+                self.prevent_destroy(&scope, expr)
+            }
             _ => Ok(false),
         };
         let (keys, prevent_destroy) = match self.phase() {

@@ -159,6 +159,7 @@ fn action_names(action: Action) -> &'static [&'static str] {
         Action::NoOp => &["no-op"],
         Action::Create => &["create"],
         Action::Read => &["read"],
+        Action::Open => &["open"],
         Action::Update => &["update"],
         Action::DeleteThenCreate => &["delete", "create"],
         Action::CreateThenDelete => &["create", "delete"],

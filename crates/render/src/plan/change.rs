@@ -69,7 +69,7 @@ impl View<'_> {
 /// Writes the four columns before a resource, or before its action's line in the legend.
 pub(super) fn write_symbol(out: &mut String, action: Action, style: Style) {
     let symbol = match action {
-        Action::NoOp => "    ",
+        Action::NoOp | Action::Open => "    ",
         Action::Create => "  + ",
         Action::Read => " <= ",
         Action::Update => "  ~ ",

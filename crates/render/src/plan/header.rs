@@ -56,6 +56,7 @@ fn fate(change: &Change) -> [&'static str; 3] {
     match (change.action, change.reason) {
         (Action::NoOp, _) => ["will be imported", "", ""],
         (Action::Create, _) => ["will be created", "", ""],
+        (Action::Open, _) => ["will be opened", "", ""],
         (Action::Read, _) => ["will be read during apply", "", ""],
         (Action::Update, _) => ["will be updated in-place", "", ""],
         (Action::Delete, _) => ["will be ", "destroyed", ""],

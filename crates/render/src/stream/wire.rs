@@ -154,6 +154,7 @@ fn action_name(action: Action) -> &'static str {
         Action::NoOp => "noop",
         Action::Create => "create",
         Action::Read => "read",
+        Action::Open => "open",
         Action::Update => "update",
         Action::DeleteThenCreate | Action::CreateThenDelete | Action::ForgetThenCreate => "replace",
         Action::Delete => "delete",
