@@ -60,7 +60,9 @@ fn replay(
         file.remove();
         return Ok(None);
     }
-    state.stamp = Some(keeper.absorb(file, state, missing)?);
+    let hint = "An interrupted run's journal holds changes that the state lacks, and is kept. \
+                Remove the cause and run again.";
+    state.stamp = Some(keeper.absorb(file, state, missing).map_err(|error| error.hint(hint))?);
     Ok(Some(Diagnostic::warning("Recovered an interrupted run").detail(format!(
         "Its journal held changes that were missing from the state, which now has them:{}",
         changed_objects(missing)

@@ -4,6 +4,7 @@ use expect_test::expect;
 use purlin_backend::{decode_state, encode_state};
 use purlin_model::JournalEntry::{Intent, Outcome, Remove};
 use purlin_model::{Journal, JournalEntry, Operation, Stamp, State};
+use purlin_syntax::Diagnostic;
 
 use crate::support::*;
 
@@ -230,4 +231,14 @@ async fn a_result_that_the_journal_refuses_still_reaches_the_state() {
     assert_eq!(session.record(vec![put("b")]).await.unwrap_err().summary, "Cannot start a journal");
     drop(session);
     assert_eq!(names(&root.state_in(STATE)), ["a", "b"]);
+}
+
+#[tokio::test]
+async fn a_recovery_that_cannot_be_stored_stops_the_run_and_keeps_the_journal() {
+    let root = crashed(&base(), &fixture("v1.journal"));
+    std::fs::create_dir(root.path(BACKUP)).unwrap();
+    let error = Diagnostic::from(root.store().open(Some(lock_request())).await.err().unwrap());
+    assert!(error.hint.as_ref().unwrap().contains("is kept"), "{error:?}");
+    std::fs::remove_dir(root.path(BACKUP)).unwrap();
+    assert_eq!(headlines(&root.open().await.1), [RECOVERED, INTERRUPTED]);
 }
