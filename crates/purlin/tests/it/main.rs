@@ -9,6 +9,7 @@ mod interrupts;
 mod locking;
 mod prompts;
 mod saved_plans;
+mod scenarios;
 mod state_safety;
 mod support;
 mod terraform;

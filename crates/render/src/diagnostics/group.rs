@@ -7,7 +7,7 @@ use purlin_syntax::{Diagnostic, Sources};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Warnings and then errors, each by place, without duplicates. Instances are visited in no fixed
-/// order, so their addresses break ties.
+/// order, so their addresses and values break ties.
 pub(crate) fn in_order<'a>(
     diagnostics: &'a [Diagnostic],
     sources: &Sources,
@@ -20,7 +20,9 @@ pub(crate) fn in_order<'a>(
             .span
             .map(|span| (sources.get(span.file).map(|file| file.name.clone()), span.start));
         let address = diagnostic.address.as_deref().map(|address| (address.len(), address));
-        (Reverse(diagnostic.severity), place, address)
+        // Those with no place keep their order, which may tell a story.
+        let words = diagnostic.span.map(|_| (&diagnostic.values, &diagnostic.detail));
+        (Reverse(diagnostic.severity), place, address, words)
     });
     ordered
 }

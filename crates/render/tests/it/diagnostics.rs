@@ -129,6 +129,12 @@ fn repeats_are_folded() {
 }
 
 #[test]
+fn the_order_in_which_instances_failed_does_not_show() {
+    let [a, b] = ["a", "b"].map(|key| Diagnostic::error("No key").at(span("size")).detail(key));
+    assert_eq!(shown(&[a.clone(), b.clone()]), shown(&[b, a]));
+}
+
+#[test]
 fn prose_wraps_on_a_terminal_and_code_does_not() {
     let long = Diagnostic::error("Long")
         .detail("One two three four five six.\n  one two three four five six");
