@@ -21,11 +21,7 @@ fn a_killed_apply_keeps_what_it_made_and_names_what_it_had_begun() {
     assert_eq!(apply.output().status.code(), None);
 
     let plan = project.purlin("plan").succeeds().shows("Plan: 1 to add, 0 to change");
-    let text = plan.stdout + &plan.stderr;
-    let warning = text.split("Warning: ").nth(1).unwrap_or_else(|| panic!("no warning in {text}"));
-    let warning = warning.split("\nThis plan").next().unwrap();
-    assert!(warning.to_lowercase().contains("interrupted"), "{text}");
-    assert!(warning.contains("terraform_data.slow"), "{text}");
+    plan.shows("Warning: Operations were interrupted").shows("terraform_data.slow (create)");
     let listed = project.purlin("state list").succeeds();
     (0..3).fold(listed, |listed, index| listed.shows(&format!("terraform_data.quick[{index}]")));
 }
