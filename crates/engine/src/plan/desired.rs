@@ -169,11 +169,11 @@ impl Planner {
             (.., Some(request)) => Some(Box::pin(site.import(&request.id)).await?),
             _ => None,
         };
-        let dependencies = self.session.program.dependencies(block);
+        let dependencies = || self.session.program.dependencies(block);
         if let Some(live) = &mut prior {
             live.create_before_destroy = self.session.program.creates_before_destroy(block.node);
             if options.refresh {
-                live.dependencies = merged(&live.dependencies, dependencies);
+                live.dependencies = merged(&live.dependencies, dependencies());
             }
         }
         let planned = match options.mode {
@@ -185,7 +185,7 @@ impl Planner {
         };
         if let Some(live) = &mut prior {
             if matches!(&planned, Ok(Some(change)) if change.action == Action::NoOp) {
-                live.dependencies = dependencies.clone();
+                live.dependencies = dependencies().clone();
             }
             self.ledger.set_object(addr, site.encode(live)?);
         }

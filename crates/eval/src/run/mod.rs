@@ -43,6 +43,7 @@ pub use self::resource::{Instances, Presence};
 use self::scope::{Bound, Repeat};
 pub use self::steps::After;
 use self::steps::{Steps, Waits};
+use self::values::Conversions;
 use crate::program::{Collector, Extra, ModuleId, Names};
 use crate::{NodeId, NodeSet, Program};
 
@@ -85,6 +86,7 @@ struct Run {
     imports: Mutex<BTreeMap<InstanceAddr, ImportRequest>>,
     instances: AtomicUsize,
     incomplete: AtomicBool,
+    conversions: Conversions,
     steps: Steps,
     checks: Checks,
     problems: Mutex<Diagnostics>,
@@ -103,6 +105,7 @@ impl Evaluation {
             imports: Mutex::default(),
             instances: AtomicUsize::new(0),
             incomplete: AtomicBool::new(false),
+            conversions: Conversions::default(),
             steps: Steps::default(),
             checks: Checks::default(),
             problems: Mutex::default(),

@@ -1,8 +1,10 @@
 //! Evaluates variables, locals and outputs.
 
+use parking_lot::Mutex;
 use purlin_config::{Local, Origin, Output, Variable};
 use purlin_syntax::{Diagnostic, Span};
-use purlin_value::{Marks, Value};
+use purlin_value::{Marks, PathError, Value};
+use rustc_hash::FxHashMap;
 
 use super::conditions::Rule;
 use super::frame::Frame;
@@ -17,6 +19,30 @@ struct Given {
     value: Value,
     span: Option<Span>,
     origin: Option<Origin>,
+}
+
+/// Each variable's last conversion of a large value, which the next module instance is often given too.
+#[derive(Default)]
+pub(super) struct Conversions(Mutex<FxHashMap<NodeId, (Value, Value)>>);
+
+impl Conversions {
+    /// In bytes. A smaller value is converted sooner than it is looked up.
+    const MIN_SIZE: usize = 2048;
+
+    fn apply(&self, node: NodeId, variable: &Variable, value: &Value) -> Result<Value, PathError> {
+        if value.expanded_size() < Self::MIN_SIZE {
+            return variable.constraint.apply(value);
+        }
+        if let Some((given, converted)) = self.0.lock().get(&node)
+            && given.shares_contents(value)
+            && given.marks() == value.marks()
+        {
+            return Ok(converted.clone());
+        }
+        let converted = variable.constraint.apply(value)?;
+        self.0.lock().insert(node, (value.clone(), converted.clone()));
+        Ok(converted)
+    }
 }
 
 impl Evaluation {
@@ -51,9 +77,10 @@ impl Evaluation {
         };
         let given_at =
             given.as_ref().filter(|given| given.origin.is_none()).and_then(|given| given.span);
-        let value = final_value(variable, given)
-            .map_err(|problem| self.fail(problem))?
-            .with_marks(own_marks(variable));
+        let value =
+            final_value(variable, given, |value| self.0.conversions.apply(node, variable, value))
+                .map_err(|problem| self.fail(problem))?
+                .with_marks(own_marks(variable));
         if !variable.validations.is_empty() {
             let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
             for (slot, reference) in scope.values.iter_mut().zip(compiled.references.list()) {
@@ -145,7 +172,11 @@ fn declared_marks(sensitive: bool, ephemeral: bool) -> Marks {
         .collect()
 }
 
-fn final_value(variable: &Variable, given: Option<Given>) -> Result<Value, Diagnostic> {
+fn final_value(
+    variable: &Variable,
+    given: Option<Given>,
+    convert: impl FnOnce(&Value) -> Result<Value, PathError>,
+) -> Result<Value, Diagnostic> {
     let name = &variable.name;
     let Some(Given { value, span, origin }) = given else {
         return variable.default.clone().ok_or_else(|| {
@@ -170,7 +201,7 @@ fn final_value(variable: &Variable, given: Option<Given>) -> Result<Value, Diagn
         Some(Origin::Argument) => " with -var".to_owned(),
         _ => String::new(),
     };
-    let converted = variable.constraint.apply(&value).map_err(|problem| {
+    let converted = convert(&value).map_err(|problem| {
         // The path to the fault can hold the keys of a secret map.
         let reason = if secret || !value.deep_marks().is_empty() {
             problem.message
