@@ -6,6 +6,7 @@ mod commands;
 mod docs;
 mod init;
 mod interrupts;
+mod json_formats;
 mod locking;
 mod prompts;
 mod saved_plans;

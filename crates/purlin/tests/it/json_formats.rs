@@ -1,0 +1,138 @@
+//! Whole JSON documents, compared with those that OpenTofu prints in the same folder.
+
+use purlin_testkit::{Tools, lab};
+use serde_json::Value as Json;
+
+use crate::support::{Project, Run};
+
+fn project() -> Option<Project> {
+    let project = Project::with_tools(include_str!("json_formats/before.tf"))?;
+    project.write("shared.tf", include_str!("json_formats/shared.tf"));
+    project.write("child/main.tf", include_str!("json_formats/child.tf"));
+    project.write("child/leaf/main.tf.json", include_str!("json_formats/leaf.tf.json"));
+    project.write("terraform.tfvars", "secret = \"hush\"\n");
+    tofu(&project, "init").succeeds();
+    Some(project)
+}
+
+#[test]
+fn plans_and_states_through_a_lifetime() {
+    let Some(project) = project() else { return };
+    let mut found = compare(&project, "show -json");
+    found.extend(compare_plans(&project, ""));
+
+    tofu(&project, "apply theirs.plan").succeeds();
+    tofu(&project, "taint terraform_data.tainted").succeeds();
+    for command in ["show -json", "output -json", "output -json partly"] {
+        found.extend(compare(&project, command));
+    }
+
+    project.write("main.tf", include_str!("json_formats/after.tf"));
+    std::fs::remove_file(project.path("drifted.txt")).unwrap();
+    for options in ["-replace=terraform_data.many[10]", "-refresh-only", "-destroy"] {
+        found.extend(compare_plans(&project, options));
+    }
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[test]
+fn every_kind_of_nesting() {
+    let Some(project) = Project::with_tools(include_str!("json_formats/nested.tf")) else { return };
+    let cli_config = Tools::find().unwrap().cli_config(&[lab::mirror()]);
+    std::fs::write(project.home().join(".tofurc"), cli_config).unwrap();
+    tofu(&project, "init").succeeds();
+    let mut found = compare(&project, "providers schema -json");
+    found.extend(compare_plans(&project, ""));
+    tofu(&project, "apply theirs.plan").succeeds();
+    found.extend(compare(&project, "show -json"));
+    found.extend(compare_plans(&project, "-var=key=second"));
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[test]
+fn configurations_and_schemas() {
+    let Some(project) = project() else { return };
+    let commands = [
+        "show -json -config",
+        "show -json -module=.",
+        "show -json -module=child",
+        "providers schema -json",
+    ];
+    let mut found: Vec<_> =
+        commands.iter().flat_map(|command| compare(&project, command)).collect();
+    found.retain(|difference| !(difference.contains("/builtin/") && is_in_wording(difference)));
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[test]
+fn function_signatures() {
+    let Some(project) = Project::with_tools("") else { return };
+    let mut found = compare(&project, "metadata functions -json");
+    found.retain(|difference| !is_in_wording(difference));
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+/// Purlin describes what is built into it in its own words.
+fn is_in_wording(difference: &str) -> bool {
+    [".description: ", ".description_kind: ", ".summary: "]
+        .iter()
+        .any(|key| difference.contains(key))
+}
+
+fn tofu(project: &Project, command: &str) -> Run {
+    // The lab provider has no TLS.
+    project.peer("tofu", command).env("TF_DISABLE_PLUGIN_TLS", "1")
+}
+
+fn compare(project: &Project, command: &str) -> Vec<String> {
+    let (theirs, ours) = (tofu(project, command), project.purlin(command));
+    differences(command, &theirs.succeeds().json(), &ours.succeeds().json())
+}
+
+fn compare_plans(project: &Project, options: &str) -> Vec<String> {
+    tofu(project, &format!("plan -out=theirs.plan {options}")).succeeds();
+    project.purlin(&format!("plan -out=ours.plan {options}")).succeeds();
+    let mut plans =
+        [tofu(project, "show -json theirs.plan"), project.purlin("show -json ours.plan")]
+            .map(|run| run.succeeds().json());
+    for plan in &mut plans {
+        let time = plan["timestamp"].as_str().unwrap().replace(|c: char| c.is_ascii_digit(), "0");
+        plan["timestamp"] = time.into();
+    }
+    differences(&format!("plan {options}"), &plans[0], &plans[1])
+}
+
+fn differences(place: &str, theirs: &Json, ours: &Json) -> Vec<String> {
+    let inside = |key: &str, theirs: Option<&Json>, ours: Option<&Json>| match (theirs, ours) {
+        (Some(theirs), Some(ours)) => differences(&format!("{place}.{key}"), theirs, ours),
+        (Some(only), None) => vec![format!("{place}.{key}: only OpenTofu has {only}")],
+        (None, only) => vec![format!("{place}.{key}: only Purlin has {}", only.unwrap())],
+    };
+    match (theirs, ours) {
+        _ if theirs == ours => Vec::new(),
+        (Json::Object(theirs), Json::Object(ours)) => {
+            let keys = theirs.keys().chain(ours.keys().filter(|key| !theirs.contains_key(*key)));
+            keys.flat_map(|key| inside(key, theirs.get(key), ours.get(key))).collect()
+        }
+        (Json::Array(theirs), Json::Array(ours)) => {
+            let [theirs, ours] = [theirs, ours].map(|items| in_fixed_order(place, items));
+            (0..theirs.len().max(ours.len()))
+                .flat_map(|at| {
+                    inside(&at.to_string(), theirs.get(at).copied(), ours.get(at).copied())
+                })
+                .collect()
+        }
+        _ => vec![format!("{place}: OpenTofu has {theirs}, Purlin has {ours}")],
+    }
+}
+
+/// Sorts the lists whose order varies from one run of OpenTofu to the next.
+fn in_fixed_order<'a>(place: &str, items: &'a [Json]) -> Vec<&'a Json> {
+    let mut items: Vec<_> = items.iter().collect();
+    if place.ends_with(".child_modules") {
+        items.sort_by_key(|module| module["address"].as_str());
+    } else if place.ends_with(".relevant_attributes") || place.ends_with(".replace_paths") {
+        items.sort_by_cached_key(ToString::to_string);
+    }
+    items
+}
