@@ -32,9 +32,7 @@ pub fn plan(out: &mut dyn Write, plan: &Plan, config: &Config, schemas: &Schemas
 
 /// `show -json` of a state.
 pub fn state(out: &mut dyn Write, state: &State, schemas: &Schemas) -> Written {
-    document(out, Spacing::Compact, |json| {
-        state::write(json, state, state.written_by.as_deref(), schemas)
-    })
+    document(out, Spacing::Compact, |json| state::write(json, state, schemas))
 }
 
 /// `show -json -config`.

@@ -25,7 +25,7 @@ pub(super) fn write(json: &mut Json, plan: &Plan, config: &Config, schemas: &Sch
         write_changes(json, "resource_changes", plan.changes.iter(), schemas);
         json.map("output_changes", &plan.outputs, write_output_change);
         if !plan.prior_state.is_empty() {
-            state::write(json.key("prior_state"), &plan.prior_state, None, schemas);
+            state::write_prior(json.key("prior_state"), &plan.prior_state, schemas);
         }
         config::write(json.key("configuration"), config, schemas);
         write_relevant_attributes(json, plan);
@@ -83,7 +83,11 @@ fn write_changes<'a>(
         it.action == Action::Delete && it.addr.instance.resource.mode == ResourceMode::Data
     };
     let mut changes: Vec<_> = changes.filter(|change| !is_dropped_data(change)).collect();
-    changes.sort_by(|a, b| a.addr.instance.listing_order(&b.addr.instance));
+    // Shallower modules come first, and in each its ephemeral resources. The rest is in order already.
+    changes.sort_by_key(|&change| {
+        let addr = &change.addr.instance;
+        (addr.module.0.len(), &addr.module, addr.resource.mode != ResourceMode::Ephemeral)
+    });
     json.list(key, changes, |json, change| json.object(|json| write_change(json, change, schemas)));
 }
 

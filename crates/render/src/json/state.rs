@@ -10,27 +10,38 @@ use super::checks;
 use super::modules::ModuleTree;
 use super::writer::Json;
 
-pub(super) fn write(json: &mut Json, state: &State, written_by: Option<&str>, schemas: &Schemas) {
+pub(super) fn write(json: &mut Json, state: &State, schemas: &Schemas) {
     json.object(|json| {
-        json.key("format_version").string("1.0");
-        if state.is_empty() {
-            return;
+        write_values(json, state, state.written_by.as_deref().unwrap_or(OPENTOFU_VERSION), schemas);
+        if !state.is_empty() {
+            checks::write(json, &state.checks);
         }
-        json.key("terraform_version").string(written_by.unwrap_or(OPENTOFU_VERSION));
-        json.key("values").object(|json| {
-            json.map("outputs", &state.outputs, |json, output| {
-                json.object(|json| {
-                    write_output_flags(json, output);
-                    json.key("value").known_parts(&output.value);
-                    json.key("type").ty(output.value.ty());
-                });
-            });
-            let tree = ModuleTree::of(&state.objects, |(addr, _)| &addr.instance.module);
-            tree.write(json.key("root_module"), "", &|json, (addr, object)| {
-                write_object(json, addr, object, schemas)
+    });
+}
+
+/// The state inside a plan, which leaves the results of checks to the plan.
+pub(super) fn write_prior(json: &mut Json, state: &State, schemas: &Schemas) {
+    json.object(|json| write_values(json, state, OPENTOFU_VERSION, schemas));
+}
+
+fn write_values(json: &mut Json, state: &State, written_by: &str, schemas: &Schemas) {
+    json.key("format_version").string("1.0");
+    if state.is_empty() {
+        return;
+    }
+    json.key("terraform_version").string(written_by);
+    json.key("values").object(|json| {
+        json.map("outputs", &state.outputs, |json, output| {
+            json.object(|json| {
+                write_output_flags(json, output);
+                json.key("value").known_parts(&output.value);
+                json.key("type").ty(output.value.ty());
             });
         });
-        checks::write(json, &state.checks);
+        let tree = ModuleTree::of(&state.objects, |(addr, _)| &addr.instance.module);
+        tree.write(json.key("root_module"), "", &|json, (addr, object)| {
+            write_object(json, addr, object, schemas)
+        });
     });
 }
 

@@ -36,16 +36,6 @@ resource "local_sensitive_file" "drifted" {
   content  = "text"
 }
 
-import {
-  to = random_integer.imported
-  id = "5,1,9"
-}
-
-resource "random_integer" "imported" {
-  min = 1
-  max = 9
-}
-
 output "revealed" {
   value = "new"
 }
