@@ -147,8 +147,8 @@ impl Workdir {
 
     /// The addresses in a `-target-file` or an `-exclude-file`: one on each line, with comments.
     pub fn read_targets(&self, path: &Path) -> Outcome<Vec<Target>> {
-        let text = String::from_utf8_lossy(&self.read_file(path)?).into_owned();
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+        let text = String::from_utf8_lossy(&self.read_file(path)?).replace("\r\n", "\n");
+        let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim).zip(1..);
         let mut problems = Diagnostics::new();
         let targets = lines
             .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
@@ -159,7 +159,11 @@ impl Workdir {
                 };
                 problems.take(line.parse::<Target>().map_err(invalid))
             });
-        let targets = targets.collect();
+        let targets: Vec<_> = targets.collect();
+        if targets.is_empty() && problems.is_empty() {
+            let warning = Diagnostic::warning(format!("{} has no address", path.display()));
+            problems.push(warning.detail("It does not limit the plan."));
+        }
         self.check(problems).map(|()| targets)
     }
 

@@ -60,12 +60,14 @@ fn a_folder_without_configuration_can_only_be_destroyed() {
 #[test]
 fn targets_can_come_from_files() {
     let project = Project::new(PAIR);
-    project.write("a.txt", "# The first.\n\n  terraform_data.a\r\n");
+    project.write("a.txt", "\u{feff}\n# The first.\r  terraform_data.a\r\n");
     project.write("b.txt", "terraform_data.b # The second.\n");
     project.write("bad.txt", "terraform_data.a\nnonsense\n");
     project.purlin("plan -target-file=a.txt").succeeds().shows("Plan: 1 to add");
     project.purlin("plan -exclude-file=b.txt").succeeds().shows("Plan: 1 to add");
     project.purlin("plan -target-file=bad.txt").fails_with("bad.txt:2");
+    project.write("none.txt", "# Nothing.\n");
+    project.purlin("plan -target-file=none.txt").succeeds().shows("does not limit the plan");
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn a_plan_carries_its_configuration_to_another_path() {
     carry(&here, &there, "saved");
     there.purlin("show saved").succeeds().shows("Plan: 1 to add");
     there.purlin("apply saved").succeeds();
-    assert_eq!(there.purlin("output -raw n").succeeds().stdout, "1");
+    assert_eq!(there.json("terraform.tfstate")["outputs"]["n"]["value"], 1);
 }
 
 #[test]

@@ -47,7 +47,12 @@ impl Parser<'_> {
             _ => ("Unclosed bracket", format!("This \"{text}\" is never closed.")),
         };
         let span = self.origin.span(opener.start, opener.start + text.len() as u32);
-        Diagnostic::error(summary).at(span).detail(detail)
+        let error = Diagnostic::error(summary).at(span).detail(detail);
+        if opener.kind != Kind::OpenHeredoc {
+            return error;
+        }
+        let end = self.text.len() as u32;
+        error.related(self.origin.span(end, end), "the text ends here")
     }
 }
 
