@@ -15,8 +15,6 @@ use crate::plan::incomplete;
 use crate::run::Run;
 use crate::{Outcome, Planned, StateOptions, Workdir};
 
-const PLAN_AGAIN: &str = "Make a new plan.";
-
 impl Workdir {
     /// Takes the plan and gives it back, to save copying it.
     pub(crate) fn save_plan(
@@ -65,16 +63,13 @@ impl Workdir {
         let (gathered, ephemeral_inputs) =
             self.gather(load, |_| Ok(backend), options, "OperationTypeApply").await?;
         check_fresh(&saved.plan, &gathered.stored.state)?;
-        let has_same_providers = gathered.installed.lock_text() == saved.lock_file;
-        let Run { context, state, writer } = self.start_run(gathered).await?;
-        if !has_same_providers {
+        if gathered.installed.lock_text() != saved.lock_file {
             return Err(Diagnostic::error("Inconsistent dependency lock file")
-                .detail(
-                    "The plan was made with other providers than this folder's lock file selects.",
-                )
-                .hint(PLAN_AGAIN)
+                .detail("The plan was made with other providers than this folder's lock file selects.")
+                .hint("Run \"purlin init\" with the lock file that the plan was made with, or make a new plan.")
                 .into());
         }
+        let Run { context, state, writer } = self.start_run(gathered).await?;
         let schemas = purlin_engine::schemas(&context, &state).await?;
         let plan = Arc::new(Arc::unwrap_or_clone(saved).plan);
         Ok(Planned {
@@ -174,5 +169,5 @@ fn check_fresh(plan: &Plan, stored: &State) -> Result<(), Diagnostic> {
         }
         _ => return Ok(()),
     };
-    Err(Diagnostic::error("Saved plan is stale").detail(detail).hint(PLAN_AGAIN))
+    Err(Diagnostic::error("Saved plan is stale").detail(detail).hint("Make a new plan."))
 }
