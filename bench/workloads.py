@@ -37,6 +37,7 @@ class Workload:
 
 
 CELLS = "modules of 50 instances"
+LINKS = "each resource reads the one before"
 TWINS = "each of one half reads one of the other"
 
 RACES = [
@@ -56,7 +57,8 @@ SHAPES = [
     Workload("modules-apply", CELLS, Job.APPLY, conf.modules, 10_000, step=50),
     Workload("wide-replan", TWINS, Job.REPLAN, conf.wide, 10_000),
     Workload("instances", "one resource", Job.PLAN, conf.flat, 100_000),
-    Workload("chain", "each resource reads the one before", Job.APPLY, conf.chain, 1_000),
+    Workload("chain-plan", LINKS, Job.PLAN, conf.chain, 1_000),
+    Workload("chain-apply", LINKS, Job.APPLY, conf.chain, 1_000),
     Workload("barrier", "one half depends on all the other", Job.APPLY, conf.barrier, 10_000),
     Workload("element", "`element(x[*].id, count.index)`", Job.REPLAN, conf.element, 10_000),
     Workload("map", "a map passed through three modules", Job.PLAN, conf.passed_map, 10_000),

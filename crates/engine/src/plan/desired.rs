@@ -160,7 +160,7 @@ impl Planner {
         let stored = self.state.objects.get(addr);
         let import = instance
             .import(&addr.instance)
-            .filter(|_| stored.is_none() && options.mode != PlanMode::RefreshOnly);
+            .filter(|_| stored.is_none() && options.mode == PlanMode::Normal);
         let mut prior = match (refreshed, stored, &import) {
             (Some(live), ..) => Some(live),
             (_, Some(object), _) => {

@@ -91,6 +91,7 @@ async fn remove_selected(planner: Arc<Planner>, problems: &mut Diagnostics) -> D
         steps: Vec::new(),
         drift,
         outputs,
+        module_outputs: Vec::new(),
         checks: run.check_results(false),
         prior_state,
     }

@@ -32,16 +32,13 @@ pub(super) fn check_targets(program: &Program, options: &PlanOptions) -> Vec<Dia
                 )),
             }
         };
-    homeless(program)
-        .filter(|_| options.mode != PlanMode::RefreshOnly)
-        .filter_map(problem)
-        .collect()
+    homeless(program).filter(|_| options.mode == PlanMode::Normal).filter_map(problem).collect()
 }
 
 /// The evaluation must have finished.
 pub(super) async fn check_declared(run: &Evaluation, options: &PlanOptions) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
-    for request in run.imports().into_iter().filter(|_| options.mode != PlanMode::RefreshOnly) {
+    for request in run.imports().into_iter().filter(|_| options.mode == PlanMode::Normal) {
         let exists = match run.presence(&request.addr.resource_addr()).await {
             Ok(Presence::Declared(instances)) => instances.contains(&request.addr.key),
             Ok(Presence::NoModule) => false,

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use purlin_eval::{Phase, Program};
+use purlin_eval::{NodeId, Phase, Program};
 use purlin_model::{
     Action, Change, CheckResults, Graph, InstanceAddr, ModuleAddr, OutputChange, Plan, PlanMode,
     State, Step, Target,
@@ -97,6 +97,7 @@ struct Draft {
     steps: Vec<Step>,
     drift: Vec<Change>,
     outputs: BTreeMap<Str, OutputChange>,
+    module_outputs: Vec<(ModuleAddr, NodeId)>,
     checks: CheckResults,
     prior_state: State,
 }
@@ -209,6 +210,7 @@ async fn converge(job: &Arc<Job>, state: State, problems: &mut Diagnostics) -> O
         steps: run.take_steps(),
         drift,
         outputs,
+        module_outputs: run.module_outputs(),
         checks: run.check_results(is_complete),
         prior_state,
     })
@@ -216,7 +218,8 @@ async fn converge(job: &Arc<Job>, state: State, problems: &mut Diagnostics) -> O
 
 impl Job {
     fn assemble(&self, draft: Draft, problems: &mut Diagnostics) -> Plan {
-        let Draft { mut entries, steps, mut drift, outputs, checks, prior_state } = draft;
+        let Draft { mut entries, steps, mut drift, outputs, module_outputs, checks, prior_state } =
+            draft;
         let (program, options) = (&self.compiled.program, &self.options);
         entries.sort_unstable_by(|a, b| a.change.addr.cmp(&b.change.addr));
         drift.sort_unstable_by(|a, b| a.addr.cmp(&b.addr));
@@ -245,7 +248,7 @@ impl Job {
             ephemeral_variables,
             targets: options.targets.clone(),
             excludes: options.excludes.clone(),
-            relevant_attributes: relevant_attributes(program, &changes, &outputs),
+            relevant_attributes: relevant_attributes(program, &changes, &outputs, module_outputs),
             changes,
             drift,
             outputs,
@@ -258,10 +261,12 @@ impl Job {
     }
 }
 
+/// Child modules' outputs are not stored, so OpenTofu takes each of them for a change.
 fn relevant_attributes(
     program: &Program,
     changes: &[Change],
     outputs: &BTreeMap<Str, OutputChange>,
+    module_outputs: Vec<(ModuleAddr, NodeId)>,
 ) -> Vec<(InstanceAddr, Path)> {
     let mut changed: Vec<_> = changes
         .iter()
@@ -278,7 +283,7 @@ fn relevant_attributes(
         .root_outputs()
         .filter(|(name, _)| is_changed(name))
         .map(|(_, node)| (ModuleAddr::root(), node));
-    program.contributors(resources.chain(outputs))
+    program.contributors(resources.chain(outputs).chain(module_outputs))
 }
 
 fn warnings(context: &Context, options: &PlanOptions) -> Vec<Diagnostic> {

@@ -249,6 +249,26 @@ impl Evaluation {
         }
     }
 
+    /// The outputs of child modules that have been evaluated and are not null.
+    pub fn module_outputs(&self) -> Vec<(ModuleAddr, NodeId)> {
+        let (program, mut pending, mut found) = (&self.0.program, vec![&self.0.root], Vec::new());
+        while let Some(frame) = pending.pop() {
+            let module = program.layout.module(frame.module);
+            for &node in module.calls.values().chain(module.outputs.values()) {
+                match frame.slot(program, node).get() {
+                    Some(Ok(Slot::Call(calls))) => pending.extend(&calls.frames),
+                    Some(Ok(Slot::Value(flow)))
+                        if !frame.addr.is_root() && !flow.value.is_null() =>
+                    {
+                        found.push((frame.addr.clone(), node))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        found
+    }
+
     pub async fn has_module(&self, addr: &ModuleAddr) -> Result<bool, Failed> {
         self.find_frame(addr).await.map(|frame| frame.is_some())
     }

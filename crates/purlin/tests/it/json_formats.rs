@@ -29,12 +29,12 @@ fn plans_and_states_through_a_lifetime() {
 
     project.write("main.tf", include_str!("json_formats/after.tf"));
     std::fs::remove_file(project.path("drifted.txt")).unwrap();
+    project.write("import.tf", include_str!("json_formats/import.tf"));
     let mut of_destroy = compare_plans(&project, "-destroy");
     // A destroy checks no output's condition; OpenTofu lists an instance with an unknown result.
     of_destroy.retain(|it| !(it.contains(".checks.") && it.contains(".instances: only OpenTofu")));
     found.extend(of_destroy);
 
-    project.write("import.tf", include_str!("json_formats/import.tf"));
     for options in ["-replace=terraform_data.many[10]", "-refresh-only"] {
         found.extend(compare_plans(&project, options));
     }
@@ -104,11 +104,6 @@ fn compare_plans(project: &Project, options: &str) -> Vec<String> {
     for plan in &mut plans {
         let time = plan["timestamp"].as_str().unwrap().replace(|c: char| c.is_ascii_digit(), "0");
         plan["timestamp"] = time.into();
-        // OpenTofu follows a reference into more instances of a module than Purlin does.
-        let relevant = plan["relevant_attributes"].as_array().into_iter().flatten();
-        let in_root =
-            relevant.filter(|it| !it["resource"].as_str().unwrap().starts_with("module."));
-        plan["relevant_attributes"] = in_root.cloned().collect();
     }
     let mut found = differences(&format!("plan {options}"), &plans[0], &plans[1]);
     // In the planned values of a replacement or a read, OpenTofu forgets what the schema calls sensitive.
