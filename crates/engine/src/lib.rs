@@ -31,4 +31,5 @@ pub use context::{Context, Inputs, schemas};
 pub use import::import;
 pub use inspect::{Inspector, dependency_graph, inspect};
 pub use plan::{Ordering, PlanOptions, plan};
+pub use purlin_eval::is_unmet_condition;
 pub use validate::validate;

@@ -13,4 +13,5 @@ pub use program::{Environment, Extra, NodeId, NodeSet, Program, ProvisionerExpr,
 pub use run::{
     After, Countdown, Evaluation, Failed, FunctionSource, Host, ImportRequest, Instance, Instances,
     Outcome, Phase, Presence, ProviderSettings, ProvisionerInput, Ready, Settings, Trigger,
+    is_unmet_condition,
 };

@@ -8,7 +8,7 @@ use purlin_syntax::{Diagnostic, Diagnostics};
 use purlin_workdir::{Environment, Outcome, Settings, Workdir};
 use tokio_util::sync::CancellationToken;
 
-use crate::args::{DisplayFlags, RunFlags, VariableFlags};
+use crate::args::{DisplayFlags, RunFlags, TestArgs, VariableFlags};
 use crate::view::{Audience, View};
 
 pub(crate) struct App {
@@ -62,6 +62,17 @@ impl App {
         crate::signals::watch(self.cancel.clone(), move |text| view.say(text))
             .map_err(|cause| crate::cannot_start(&cause))?;
         Ok(self.open_with(&flags.variables, flags.input, flags.parallelism))
+    }
+
+    /// The root module for `test`, and the token that a second interrupt cancels.
+    pub(crate) fn open_for_tests(
+        &self,
+        args: &TestArgs,
+    ) -> Result<(&Workdir, CancellationToken), Diagnostic> {
+        let (view, abort) = (self.view.clone(), CancellationToken::new());
+        crate::signals::watch_tests(self.cancel.clone(), abort.clone(), move |text| view.say(text))
+            .map_err(|cause| crate::cannot_start(&cause))?;
+        Ok((self.open_with(&args.variables, false, args.parallelism), abort))
     }
 
     pub(crate) fn open_with(

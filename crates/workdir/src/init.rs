@@ -114,6 +114,7 @@ impl Workdir {
             (self.layout(), self.settings.env.to_vec(), |step: Progress| self.step(step));
         let mut installer = ModuleInstaller::new(&layout, &env, upgrade, &progress);
         let loaded = root.load(&mut installer, Some(test_dir));
+        loaded.iter().for_each(|loaded| installer.add_helpers(&loaded.tests));
         let recorded =
             self.check(installer.finish(loaded.as_ref().ok().map(|loaded| &*loaded.config)));
         loaded.and_then(|loaded| recorded.map(|()| loaded))

@@ -17,6 +17,7 @@ mod providers;
 mod run;
 mod saved;
 mod state;
+mod testing;
 mod workspace;
 mod writer;
 
@@ -41,6 +42,7 @@ pub use purlin_config::VarArgument;
 pub use purlin_engine::Ordering;
 pub use purlin_install::platform;
 pub use state::{Backup, Locking, OpenState, StateOptions};
+pub use testing::TestOptions;
 
 /// A result, or at least one error. Warnings collect in the [`Workdir`].
 pub type Outcome<T> = Result<T, Diagnostics>;

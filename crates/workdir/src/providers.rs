@@ -82,10 +82,8 @@ impl Workdir {
     pub(crate) async fn factory(
         &self,
         installed: &Installed,
-        config: &Config,
-        state: &State,
+        required: Requirements,
     ) -> Outcome<Arc<Plugins>> {
-        let required = requirements(config, &[], state);
         if required.iter().all(|(provider, constraints)| installed.satisfies(provider, constraints))
         {
             return Ok(installed.plugins.clone());

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use purlin_backend::{LocalBackend, LocalStates};
 use purlin_config::{Config, Purpose, TestFile};
 use purlin_engine::{Context, Inputs};
+use purlin_install::Requirements;
 use purlin_model::{InstanceAddr, ResourceMode, State};
 use purlin_provision::BuiltinProvisioners;
 use purlin_syntax::{Diagnostic, Diagnostics};
 
 use crate::hosts::Hosts;
 use crate::load::{HERE, Loaded};
-use crate::providers::{Installed, Start};
+use crate::providers::{Installed, Start, requirements};
 use crate::writer::StateWriter;
 use crate::{OpenState, Outcome, StateOptions, Workdir};
 
@@ -133,9 +134,19 @@ impl Workdir {
         state: &State,
         installed: &Installed,
     ) -> Outcome<Context> {
+        let required = requirements(&config, &[], state);
+        self.context_requiring(config, required, installed).await
+    }
+
+    pub(crate) async fn context_requiring(
+        &self,
+        config: Arc<Config>,
+        required: Requirements,
+        installed: &Installed,
+    ) -> Outcome<Context> {
         let settings = &*self.settings;
         Ok(Context {
-            providers: self.factory(installed, &config, state).await?,
+            providers: self.factory(installed, required).await?,
             config,
             remote_states: Arc::new(LocalStates { root: settings.dir.clone() }),
             provisioners: Arc::new(BuiltinProvisioners::new(

@@ -65,8 +65,7 @@ impl Loader<'_> {
             source_span: helper.source_span,
         };
         if let Some(dir) = problems.take(self.locate(&request, ".", locator)) {
-            let mut locator = Prefixed { prefix: &helper.path, locator };
-            helper.config = self.load(&dir, &mut locator, values, problems);
+            helper.config = self.load(&dir, &mut Prefixed { helper, locator }, values, problems);
         }
     }
 }
@@ -114,13 +113,13 @@ fn install_path(file: &str, run: &Str) -> ModulePath {
 
 /// Locates a helper's own calls under the helper's path.
 struct Prefixed<'a> {
-    prefix: &'a ModulePath,
+    helper: &'a Helper,
     locator: &'a mut dyn ModuleLocator,
 }
 
 impl ModuleLocator for Prefixed<'_> {
     fn locate(&mut self, request: &ModuleRequest) -> Result<String, Diagnostics> {
-        let path = ModulePath(self.prefix.0.iter().chain(&*request.path.0).cloned().collect());
+        let path = self.helper.path_of(request.path);
         self.locator.locate(&ModuleRequest { path: &path, ..*request })
     }
 }

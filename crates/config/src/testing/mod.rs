@@ -71,6 +71,13 @@ pub struct Helper {
     pub span: Span,
 }
 
+impl Helper {
+    /// The path under which `init` records one of the helper's own modules.
+    pub fn path_of(&self, inner: &ModulePath) -> ModulePath {
+        ModulePath(self.path.0.iter().chain(&*inner.0).cloned().collect())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct ExpectedFailure {
     pub subject: CheckSubject,

@@ -15,6 +15,17 @@ use crate::NodeId;
 pub(super) const WITHHELD: &str =
     "The error message is not shown, because it holds a sensitive, ephemeral or unknown value.";
 
+const INVALID_VARIABLE: &str = "Invalid value for variable";
+const UNMET_PRECONDITION: &str = "Resource precondition failed";
+const UNMET_POSTCONDITION: &str = "Resource postcondition failed";
+const UNMET_OUTPUT_PRECONDITION: &str = "Module output value precondition failed";
+
+/// Whether the problem is a validation, precondition or postcondition that came out false.
+pub fn is_unmet_condition(problem: &Diagnostic) -> bool {
+    [INVALID_VARIABLE, UNMET_PRECONDITION, UNMET_POSTCONDITION, UNMET_OUTPUT_PRECONDITION]
+        .contains(&&*problem.summary)
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rule {
     /// Holds the place that gave the variable its value.
@@ -126,10 +137,10 @@ impl Bound<'_> {
             Severity::Error
         };
         let (severity, summary) = match rule {
-            Rule::Validation(_) => (Severity::Error, "Invalid value for variable"),
-            Rule::Precondition => (lenient, "Resource precondition failed"),
-            Rule::Postcondition => (lenient, "Resource postcondition failed"),
-            Rule::OutputPrecondition => (lenient, "Module output value precondition failed"),
+            Rule::Validation(_) => (Severity::Error, INVALID_VARIABLE),
+            Rule::Precondition => (lenient, UNMET_PRECONDITION),
+            Rule::Postcondition => (lenient, UNMET_POSTCONDITION),
+            Rule::OutputPrecondition => (lenient, UNMET_OUTPUT_PRECONDITION),
             Rule::Assertion => (Severity::Warning, "Check block assertion failed"),
         };
         let problem = Diagnostic::new(severity, summary).detail(if message.is_empty() {

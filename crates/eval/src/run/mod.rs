@@ -32,6 +32,7 @@ use purlin_value::{Str, Value};
 use rustc_hash::FxHashMap;
 
 use self::checks::Checks;
+pub use self::conditions::is_unmet_condition;
 pub use self::countdown::Countdown;
 use self::frame::{Frame, Slot};
 pub use self::host::{Failed, FunctionSource, Host, Outcome};

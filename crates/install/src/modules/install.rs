@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use purlin_config::{Config, ModuleLocator, ModuleRequest};
+use purlin_config::{Config, ModuleLocator, ModuleRequest, TestFile};
+use purlin_model::ModulePath;
 use purlin_syntax::{Diagnostic, Diagnostics};
 
 use super::manifest::{Manifest, Record, key};
@@ -49,10 +50,8 @@ impl<'a> ModuleInstaller<'a> {
     /// Writes the manifest, in which OpenTofu needs local modules too. Without a configuration, it
     /// records what was fetched before the loading failed.
     pub fn finish(mut self, config: Option<&Config>) -> Diagnostics {
-        let modules = config.into_iter().flat_map(Config::modules);
-        for node in modules.filter(|node| is_local(&node.source)) {
-            let (source, dir) = (normalize_source(&node.source), node.dir.clone());
-            self.add(Record { key: key(&node.path), source, dir, ..Record::default() });
+        for node in config.into_iter().flat_map(Config::modules) {
+            self.add_if_local(&node.path, &node.source, &node.dir);
         }
         if !self.manifest.records.is_empty() {
             self.manifest
@@ -61,6 +60,23 @@ impl<'a> ModuleInstaller<'a> {
             self.warnings.take(self.manifest.write());
         }
         self.warnings
+    }
+
+    /// Records the local modules of test files, for [`Self::finish`] to write.
+    pub fn add_helpers(&mut self, tests: &[TestFile]) {
+        for (helper, config) in tests.iter().flat_map(TestFile::helpers) {
+            for node in config.modules() {
+                let source = if node.path.is_root() { &helper.source } else { &node.source };
+                self.add_if_local(&helper.path_of(&node.path), source, &node.dir);
+            }
+        }
+    }
+
+    fn add_if_local(&mut self, path: &ModulePath, source: &str, dir: &str) {
+        if is_local(source) {
+            let (source, dir) = (normalize_source(source), dir.to_owned());
+            self.add(Record { key: key(path), source, dir, ..Record::default() });
+        }
     }
 
     fn add(&mut self, record: Record) {

@@ -1,5 +1,6 @@
 //! Every command with its own flags. Doc comments here are the help text.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -73,6 +74,10 @@ pub(crate) enum Command {
     State(StateCommand),
     /// Mark an instance to be replaced by the next apply
     Taint(TaintArgs),
+    /// Run the module's test files
+    ///
+    /// Unless their providers are mocked, tests create real objects, and destroy them at the end of each file.
+    Test(TestArgs),
     /// Remove the mark that has an instance replaced
     Untaint(TaintArgs),
     /// Show the versions of Purlin and of the selected providers
@@ -156,6 +161,29 @@ pub(crate) struct ValidateArgs {
     pub variables: VariableFlags,
     /// The root module's folder
     pub dir: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct TestArgs {
+    /// Run only this test file; can be repeated
+    #[arg(long, value_name = "FILE")]
+    pub filter: Vec<String>,
+    #[command(flatten)]
+    pub tests: TestFolderFlag,
+    #[command(flatten)]
+    pub variables: VariableFlags,
+    /// Show each run's plan or state
+    #[arg(long)]
+    pub verbose: bool,
+    /// Print a stream of JSON events
+    #[arg(long)]
+    pub json: bool,
+    /// Also write the results to this file, as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit_xml: Option<PathBuf>,
+    /// How many provider calls may run at once
+    #[arg(long, value_name = "N", default_value_t = RunFlags::DEFAULT_PARALLELISM)]
+    pub parallelism: NonZeroUsize,
 }
 
 #[derive(Args)]

@@ -9,6 +9,7 @@ mod output;
 mod plan;
 mod show;
 mod state;
+mod test;
 mod workspace;
 
 use std::mem::ManuallyDrop;
@@ -35,6 +36,7 @@ pub(crate) async fn run(app: &App, command: Command) -> Exit {
         Command::Apply(args) => plan::apply(app, args, PlanMode::Normal).await,
         Command::Destroy(args) => plan::destroy(app, args).await,
         Command::Refresh(flags) => plan::refresh(app, flags).await,
+        Command::Test(args) => test::run(app, args).await,
         Command::Import(args) => state::import(app, args).await,
         Command::Taint(args) => state::taint(app, args, true).await,
         Command::Untaint(args) => state::taint(app, args, false).await,
@@ -66,6 +68,7 @@ pub(crate) fn audience(command: &Command) -> Audience {
         Command::Get(args) => events_if(args.json),
         Command::Plan(args) => events_if(args.planning.json),
         Command::Apply(args) | Command::Destroy(args) => events_if(args.planning.json),
+        Command::Test(args) => events_if(args.json),
         Command::Refresh(flags) => events_if(flags.json),
         Command::Validate(args) if !args.json => Audience::Person,
         Command::State(

@@ -14,3 +14,4 @@ mod scenarios;
 mod state_safety;
 mod support;
 mod terraform;
+mod testing;
