@@ -227,13 +227,27 @@ impl<'a> Progress<'a> {
     }
 }
 
-/// What people recognise an object by. The value must carry its marks.
+/// What people recognise an object by, unless it gives away a secret. The value must carry its marks.
 pub(crate) fn object_id(object: &Value) -> Option<ObjectId> {
     let shown = |attribute| match object.get(attribute).filter(|value| !value.is_marked())?.kind() {
-        Kind::String(text) if !object.is_marked() => {
+        Kind::String(text) if !object.is_marked() && !echoes_secret(text, object, false) => {
             Some(ObjectId { attribute, value: text.clone() })
         }
         _ => None,
     };
     shown("id").or_else(|| shown("name"))
+}
+
+/// Providers often build an id from an argument, and marks do not pass through them.
+fn echoes_secret(text: &str, value: &Value, is_secret: bool) -> bool {
+    /// A shorter secret turns up inside ids by chance.
+    const MIN_CONTAINED: usize = 6;
+    let is_secret = is_secret || value.is_marked();
+    match value.as_str() {
+        Some(part) => {
+            is_secret && (part == text || (part.len() >= MIN_CONTAINED && text.contains(part)))
+        }
+        None if !is_secret && value.deep_marks().is_empty() => false,
+        None => value.children().iter().any(|child| echoes_secret(text, child, is_secret)),
+    }
 }

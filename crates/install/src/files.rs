@@ -51,13 +51,13 @@ pub(crate) fn link(original: &Path, target: &Path) -> io::Result<()> {
     staging.commit()
 }
 
-/// Copies a folder with its links and permissions, but without git's own data.
+/// Copies a folder with its links and permissions, but without git's data or that of a working folder.
 pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
-        if entry.file_name() == ".git" {
+        if [".git", ".terraform", ".purlin"].iter().any(|name| entry.file_name() == *name) {
             continue;
         } else if kind.is_dir() {
             copy_tree(&entry.path(), &target)?;

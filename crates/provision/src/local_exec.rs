@@ -1,6 +1,8 @@
 //! The `local-exec` provisioner, which runs a command on this machine.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -99,11 +101,24 @@ impl LocalExec {
         if !folder.is_dir() {
             return Err("Its working_dir is not a folder.".into());
         }
-        let mut command = Command::new(words[0]);
+        let mut command = Command::new(self.find_program(words[0]));
         command.args(&words[1..]).current_dir(folder).env_clear().envs(&self.local.env);
         let variables = arguments.get("environment").and_then(Value::fields).unwrap_or_default();
         command.envs(variables.iter().filter_map(|(name, value)| Some((&**name, value.as_str()?))));
         Ok(command)
+    }
+
+    /// As in OpenTofu, a `PATH` in `environment` is the command's own, and does not pick the interpreter.
+    fn find_program(&self, name: &str) -> PathBuf {
+        let search = self.local.variable("PATH").filter(|_| !name.contains('/'));
+        let is_program = |path: &PathBuf| {
+            path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+        };
+        let folders = search
+            .into_iter()
+            .flat_map(std::env::split_paths)
+            .filter(|folder| folder.is_absolute());
+        folders.map(|folder| folder.join(name)).find(is_program).unwrap_or_else(|| name.into())
     }
 }
 
@@ -127,11 +142,12 @@ fn announcement(words: &[&str]) -> String {
     text + "]"
 }
 
-/// A command in a process group of its own, with both outputs on one pipe so that their order is kept.
+/// A command with both outputs on one pipe, so that their order is kept.
+///
+/// It stays in our process group: it can then prompt at the terminal, and ends with a cancelled job.
 struct Running {
     child: Child,
     pipe: Receiver,
-    group: Group,
 }
 
 impl Running {
@@ -139,15 +155,7 @@ impl Running {
         let (reader, writer) = io::pipe()?;
         let pipe = Receiver::from_owned_fd(reader.into())?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        // A whole session, because a mere background group is suspended for good when it prompts at the terminal.
-        // SAFETY: `setsid` is async-signal-safe.
-        unsafe {
-            command.pre_exec(|| {
-                if libc::setsid() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-            })
-        };
-        let child = command.spawn()?;
-        Ok(Self { group: Group(child.id().and_then(|id| id.try_into().ok())), child, pipe })
+        Ok(Self { child: command.kill_on_drop(true).spawn()?, pipe })
     }
 
     /// `None` if it was interrupted.
@@ -156,12 +164,11 @@ impl Running {
         lines: &mut Lines<'_>,
         cancel: &CancellationToken,
     ) -> Option<io::Result<ExitStatus>> {
-        let Self { mut child, mut pipe, group } = self;
+        let Self { mut child, mut pipe } = self;
         let end = async {
             let status = cancel.run_until_cancelled(child.wait()).await;
-            match status {
-                Some(_) => group.release(),
-                None => group.terminate(&mut child).await,
+            if status.is_none() {
+                terminate(&mut child).await;
             }
             status
         };
@@ -188,32 +195,12 @@ async fn forward(pipe: &mut Receiver, lines: &mut Lines<'_>) {
     }
 }
 
-/// A process group that is killed when this is dropped.
-struct Group(Option<libc::pid_t>);
-
-impl Group {
-    /// Lets whatever the command left in the background live on.
-    fn release(mut self) {
-        self.0 = None;
+async fn terminate(child: &mut Child) {
+    if let Some(id) = child.id().and_then(|id| id.try_into().ok()) {
+        // SAFETY: sending a signal touches no memory, and the id is ours until the child is reaped.
+        unsafe { libc::kill(id, libc::SIGTERM) };
     }
-
-    async fn terminate(self, leader: &mut Child) {
-        self.signal(libc::SIGTERM);
-        let _ = timeout(TERMINATION_GRACE, leader.wait()).await;
-        drop(self);
-        let _ = leader.wait().await;
-    }
-
-    fn signal(&self, signal: libc::c_int) {
-        if let Some(id) = self.0 {
-            // SAFETY: sending a signal touches no memory.
-            unsafe { libc::killpg(id, signal) };
-        }
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.signal(libc::SIGKILL);
+    if timeout(TERMINATION_GRACE, child.wait()).await.is_err() {
+        let _ = child.kill().await;
     }
 }

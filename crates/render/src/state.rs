@@ -20,7 +20,7 @@ pub fn state(
     style: Style,
 ) -> Result<String, Diagnostic> {
     if state.is_empty() {
-        return Ok("The state file is empty. No resources are represented.\n".to_owned());
+        return Ok("The state is empty.\n".to_owned());
     }
     let mut objects: Vec<_> = state.objects.iter().collect();
     // OpenTofu orders sibling modules as text, so `[10]` comes before `[2]`.

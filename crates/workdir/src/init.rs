@@ -60,12 +60,6 @@ impl Workdir {
     }
 
     fn start_from(&self, source: &str) -> Outcome<()> {
-        if !self.with_root(HERE, Extent::Settings, |root| Ok(root.module.files.is_empty()))? {
-            let error = Diagnostic::error("The folder already has a configuration");
-            return Err(error
-                .detail("-from-module copies a module only into a folder without one.")
-                .into());
-        }
         self.stage("Copying configuration...");
         Ok(copy_module(&self.layout(), &self.settings.env.to_vec(), source)?)
     }

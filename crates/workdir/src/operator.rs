@@ -43,7 +43,7 @@ pub struct Question<'a> {
 impl dyn Operator {
     /// Asks a question that only "yes" agrees to, and fails when nobody can answer.
     pub fn confirm(&self, title: &str, detail: &str, way_around: &str) -> Result<bool, Diagnostic> {
-        let detail = format!("{detail}\nOnly 'yes' will be accepted to approve.");
+        let detail = format!("{detail}\nType 'yes' to approve.");
         match self.ask(&Question { title, detail: detail.trim_start(), secret: false }) {
             Some(answer) => Ok(answer == "yes"),
             None => Err(Diagnostic::error("Approval is needed, and no answer came")

@@ -74,6 +74,10 @@ impl Workdir {
             let error = Diagnostic::error(format!("{} already exists", path.display()));
             return Err(error.hint("Give -generate-config-out the name of a new file.").into());
         }
+        if !replace.is_empty() && mode != PlanMode::Normal {
+            let detail = "A plan that only destroys or only refreshes cannot replace anything.";
+            return Err(Diagnostic::error("-replace needs an ordinary plan").detail(detail).into());
+        }
         let operation = if will_apply { "OperationTypeApply" } else { "OperationTypePlan" };
         let (gathered, inputs) = self.gather_here(None, state, operation).await?;
         let root = gathered.config.root.module.clone();

@@ -7,7 +7,7 @@ use purlin_backend::{decode_plan, state_digest, write_plan};
 use purlin_config::{Config, Files, Origin, Purpose, SavedFiles, Variable};
 use purlin_engine::{Context, Inputs};
 use purlin_model::{Plan, SavedPlan, State};
-use purlin_syntax::{Diagnostic, Diagnostics};
+use purlin_syntax::{Diagnostic, Diagnostics, Severity};
 
 use crate::backend::{self, LOCAL};
 use crate::load::HERE;
@@ -133,14 +133,13 @@ impl Workdir {
             let as_declared = |value| variable.constraint.apply(value).ok();
             if variable.ephemeral {
                 ephemeral.insert(name, input);
-            } else if matches!(input.origin, Origin::Argument | Origin::NamedFile)
-                && plan.variables.get(&name).and_then(as_declared) != as_declared(&input.value)
-            {
-                problems.push(
-                    Diagnostic::error("Variable differs from the saved plan")
-                        .detail(format!("The plan was made with another value for \"{name}\"."))
-                        .hint("Leave the variable out, or make a new plan."),
-                );
+            } else if plan.variables.get(&name).and_then(as_declared) != as_declared(&input.value) {
+                // The plan may well have overridden the environment or an automatic file.
+                let is_explicit = matches!(input.origin, Origin::Argument | Origin::NamedFile);
+                let severity = if is_explicit { Severity::Error } else { Severity::Warning };
+                problems.push(Diagnostic::new(severity, "Variable differs from the saved plan")
+   .detail(format!("The plan was made with another value for \"{name}\", and only that one can be applied."))
+   .hint("Leave the variable out, or make a new plan."));
             }
         }
         self.check(problems).map(|()| ephemeral)

@@ -131,6 +131,13 @@ impl Workdir {
         mut backend: LocalBackend,
         options: &StateOptions,
     ) -> Outcome<StateStore> {
+        if self.settings.env.get("TF_ENCRYPTION").is_some_and(|text| !text.trim().is_empty()) {
+            let detail =
+                "TF_ENCRYPTION is set, but Purlin would store state and plans unencrypted.";
+            return Err(Diagnostic::error("State encryption is not supported")
+                .detail(detail)
+                .into());
+        }
         backend.overrides = PathOverrides {
             state: options.path.clone(),
             state_out: options.out_path.clone(),

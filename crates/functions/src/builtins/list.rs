@@ -293,7 +293,7 @@ fn slice_range(call: &Call) -> Result<Option<Range<usize>>, CallError> {
     let bound =
         |index: usize| match call[index].is_known().then(|| call.count(index)).transpose()? {
             Some(bound) if bound > length => {
-                Err(call.reject(index, "must not be greater than the length of the list"))
+                Err(call.reject(index, "lies past the end of the list"))
             }
             bound => Ok(bound),
         };

@@ -15,6 +15,11 @@ use crate::{Env, Layout};
 pub fn copy_module(layout: &Layout, env: &Env, source: &str) -> Result<(), Diagnostic> {
     let failed = |detail: String| Diagnostic::error("Cannot copy the module").detail(detail);
     let io_failed = |error: io::Error| failed(format!("{error}."));
+    if std::fs::read_dir(&layout.root).map_err(io_failed)?.next().is_some() {
+        return Err(failed(
+            "-from-module fills only an empty folder, so that nothing is overwritten.".to_owned(),
+        ));
+    }
     let scratch = tempfile::tempdir().map_err(io_failed)?;
     let folder = if is_local(source) {
         source.to_owned()

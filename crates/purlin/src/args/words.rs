@@ -161,7 +161,10 @@ fn asks_version(word: &str) -> bool {
 }
 
 fn words_from(env: &Environment, name: &str) -> Result<Vec<String>, Diagnostic> {
-    shlex::split(env.get(name).unwrap_or_default()).ok_or_else(|| {
+    // No word of these starts a comment, so the sign is hidden from the splitter. A variable cannot hold a NUL.
+    let text = env.get(name).unwrap_or_default().replace('#', "\0");
+    let restore = |words: Vec<String>| words.iter().map(|word| word.replace('\0', "#")).collect();
+    shlex::split(&text).map(restore).ok_or_else(|| {
         Diagnostic::error(format!("Invalid {name}"))
             .detail("Its value has a quote that is never closed.")
     })

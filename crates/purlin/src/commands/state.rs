@@ -144,11 +144,7 @@ async fn replace_provider(
     say_lines(app, resources.iter().map(|addr| format!("  {addr}")));
     let operator: &dyn Operator = &*app.view;
     if !approved
-        && !operator.confirm(
-            "Do you want to make these changes?",
-            "",
-            "Use -auto-approve not to be asked.",
-        )?
+        && !operator.confirm("Make these changes?", "", "Use -auto-approve not to be asked.")?
     {
         app.view.say("Cancelled replacing providers.");
         return Ok(0);

@@ -119,3 +119,24 @@ fn a_workspace_can_start_from_a_state() {
     project.purlin("workspace new -state=terraform.tfstate copy").succeeds();
     project.purlin("plan -detailed-exitcode").succeeds();
 }
+
+#[test]
+fn an_id_made_from_a_secret_is_not_shown() {
+    let main = r#"resource "random_pet" "a" { prefix = sensitive("hunter22") }"#;
+    let Some(project) = Project::with_tools(main) else { return };
+    project.purlin("init").succeeds();
+    project.purlin("apply -auto-approve").succeeds().shows("Creation complete").hides("hunter22");
+    project.purlin("plan").succeeds().shows("Refreshing state").hides("hunter22");
+}
+
+#[test]
+fn a_commands_own_path_does_not_pick_its_interpreter() {
+    let main = r#"resource "terraform_data" "a" {
+  provisioner "local-exec" {
+    interpreter = ["sh", "-c"]
+    command     = "echo \"found $PATH\""
+    environment = { PATH = "/nowhere" }
+  }
+}"#;
+    Project::new(main).purlin("apply -auto-approve").succeeds().shows("found /nowhere");
+}

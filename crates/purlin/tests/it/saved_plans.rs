@@ -116,3 +116,15 @@ fn a_plan_holds_no_ephemeral_value_and_is_private() {
     project.purlin("apply saved").fails_with("token");
     project.purlin("apply -var token=other saved").succeeds();
 }
+
+#[test]
+fn a_variable_that_the_environment_changes_is_warned_of() {
+    let project = Project::new("variable \"v\" {}\noutput \"v\" { value = var.v }");
+    project.purlin("plan -var=v=planned -out=saved").succeeds();
+    project
+        .purlin("apply saved")
+        .env("TF_VAR_v", "other")
+        .succeeds()
+        .shows("differs from the saved plan")
+        .shows("planned");
+}

@@ -66,3 +66,38 @@ fn a_move_into_the_same_file_by_another_name_loses_nothing() {
         .succeeds();
     assert_eq!(project.purlin("state list").succeeds().stdout, "terraform_data.b\n");
 }
+
+#[test]
+fn nothing_is_stored_unencrypted_when_the_environment_asks_for_encryption() {
+    let project = Project::new(ONE);
+    for line in ["apply -auto-approve", "plan -out=saved"] {
+        project.purlin(line).env("TF_ENCRYPTION", "state {}").fails_with("TF_ENCRYPTION");
+    }
+    assert!(!project.path("terraform.tfstate").exists() && !project.path("saved").exists());
+}
+
+#[test]
+fn a_module_is_not_copied_over_a_state() {
+    let project = Project::new(ONE);
+    project.write("source/main.tf", ONE);
+    project.write("source/terraform.tfstate", "theirs");
+    project.write("target/terraform.tfstate", "ours");
+    project.purlin("-chdir=target init -from-module=../source").fails_with("empty folder");
+    assert_eq!(project.read("target/terraform.tfstate"), "ours");
+}
+
+#[test]
+fn a_replacement_is_not_taken_for_a_destroy() {
+    let project = Project::new(ONE);
+    project.purlin("apply -auto-approve").succeeds();
+    project.purlin("apply -auto-approve -destroy -replace=terraform_data.a").fails_with("-replace");
+    project.purlin("state list").succeeds().shows("terraform_data.a");
+}
+
+#[test]
+fn a_hash_sign_in_extra_arguments_does_not_drop_a_target() {
+    let project = Project::new(&format!("{ONE}\nresource \"terraform_data\" \"b\" {{}}"));
+    let run = project.purlin("plan").env("TF_CLI_ARGS_plan", "-out #1 -target=terraform_data.b");
+    run.succeeds().shows("1 to add");
+    assert!(project.path("#1").exists());
+}

@@ -104,11 +104,9 @@ impl Printer<'_> {
             return self.word("(sensitive value)", pair, place);
         }
         self.open('{', place);
-        for line in [
-            "  # At least one attribute in this block is (or was) sensitive,\n",
-            "  # so its contents will not be displayed.\n",
-            "}",
-        ] {
+        for line in
+            ["  # This block holds or held a sensitive value,\n", "  # so it is not shown.\n", "}"]
+        {
             self.margin(place.depth, Edit::Keep);
             self.out.push_str(line);
         }
