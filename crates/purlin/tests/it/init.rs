@@ -66,10 +66,10 @@ fn a_module_can_be_copied_into_an_empty_folder() {
     let project = Project::new("");
     project.write("seed/main.tf", r#"module "m" { source = "./m" }"#);
     project.write("seed/m/main.tf", r#"resource "terraform_data" "a" {}"#);
-    project.write("new/notes.txt", "");
+    std::fs::create_dir(project.path("new")).unwrap();
     project.purlin("-chdir=new init").succeeds().shows("empty directory");
     project.purlin("-chdir=new init -from-module=../").fails_with("contains");
     project.purlin("-chdir=new init -from-module=../seed").succeeds();
     project.purlin("-chdir=new plan").succeeds().shows("1 to add");
-    project.purlin("-chdir=new init -from-module=../seed").fails_with("already has");
+    project.purlin("-chdir=new init -from-module=../seed").fails_with("empty folder");
 }
