@@ -1,13 +1,14 @@
 //! Reads data sources.
 
 use purlin_eval::{Failed, Ready};
-use purlin_model::{Operation, RemoteObject, Schema};
+use purlin_model::{Operation, RemoteObject, Reply, ResourceMode, Schema};
 use purlin_syntax::{Diagnostics, Severity};
 use purlin_value::Value;
 
 use crate::object;
 use crate::site::{Site, object_id};
 use crate::stored::{Live, with_schema_marks};
+use crate::validate::misplaced_ephemerals;
 
 impl Site<'_> {
     /// Gives `None` for a failure inside a `check` block, which fails that check and nothing else.
@@ -16,14 +17,19 @@ impl Site<'_> {
         ready: &Ready<'_>,
         config: &Value,
     ) -> Result<Option<Live>, Failed> {
-        self.validate(config).await?;
+        self.run.report(misplaced_ephemerals(ready.block, config))?;
         let (plain, marks) = config.unmark_with_paths();
-        let read = self.provider.read_data(self.ty(), plain, self.meta.clone());
-        let reply = self
-            .watch(Operation::Read, None, read, |value| {
-                object_id(&self.mark(&value.mark_paths(&marks)))
-            })
-            .await?;
+        let Reply { mut problems, .. } = {
+            let _permit = self.permit().await?;
+            self.provider.validate_resource(ResourceMode::Data, self.ty(), plain.clone()).await
+        };
+        let mut reply = Reply { value: None, problems: Vec::new() };
+        if !problems.iter().any(|problem| problem.diagnostic.is_error()) {
+            let read = self.provider.read_data(self.ty(), plain, self.meta.clone());
+            let id = |value: &Value| object_id(&self.mark(&value.mark_paths(&marks)));
+            reply = self.watch(Operation::Read, None, read, id).await?;
+        }
+        reply.problems.append(&mut problems);
         if reply.has_errors() && ready.block.config.check.is_some() {
             return self.fail_check(ready, self.locate(reply.problems)).map(|()| None);
         }

@@ -37,15 +37,15 @@ impl Session {
         mut ready: Ready<'a>,
         put_off: bool,
     ) -> Result<Outcome, Failed> {
-        ready.check_preconditions()?;
-        let config = ready.config()?;
+        ready.check_preconditions().await?;
+        let config = ready.config().await?;
         let value = if put_off || !config.is_wholly_known() {
             unread(&ready.block.schema, &config)
         } else {
             Site::of(self, addr, &ready).await?.open_ephemeral(ready.block.node, &config).await?
         };
         let value = value.without_marks_deep(Marks::EPHEMERAL).with_marks(Marks::EPHEMERAL);
-        ready.check_postconditions(&value)?;
+        ready.check_postconditions(&value).await?;
         Ok(Outcome { value: Some(value), after: ready.pass_through() })
     }
 

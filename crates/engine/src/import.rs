@@ -1,8 +1,9 @@
 //! Brings an existing object under management.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use purlin_eval::{
     Evaluation, Failed, FunctionSource, Host, Instance, Outcome, Phase, Program, ResourceBlock,
 };
@@ -11,10 +12,12 @@ use purlin_model::{
     ResourceMode, State,
 };
 use purlin_syntax::{Diagnostic, Diagnostics};
-use purlin_value::Str;
+use purlin_value::{Str, Value};
 
 use crate::context::compile;
+use crate::data::unread;
 use crate::existing::Existing;
+use crate::plan::store_output;
 use crate::providers::Unconfigured;
 use crate::session::{Session, tidy};
 use crate::site::Site;
@@ -33,42 +36,40 @@ pub async fn import(
     let compiled = compile(context, &state, &mut problems).await.filter(|_| !problems.has_errors());
     let Some(compiled) = compiled else { return (None, tidy(problems)) };
     let addr = addr.current();
-    let Some(block) = problems.take(import_target(&compiled.program, &state, &addr)) else {
+    if problems.take(check_target(&compiled.program, &state, &addr)).is_none() {
         return (None, tidy(problems));
-    };
+    }
 
     let unconfigured = Unconfigured::new(context);
     let session = Session::new(context, &compiled, unconfigured.clone());
-    let mut wanted = session.program.no_nodes();
-    wanted.insert(block.node);
-    session.program.add_needs(&mut wanted);
-    let state = Arc::new(state);
+    let mut settings = session.settings(Phase::Inspect, session.program.all_nodes(), inputs);
+    settings.absent_is_unknown = true;
     let existing =
-        Existing { session: session.clone(), state: state.clone(), opens_ephemerals: true };
-    let importer =
-        Arc::new(Importer { existing, addr: addr.clone(), id, imported: Default::default() });
-    let run = session.evaluate(importer.clone(), session.settings(Phase::Inspect, wanted, inputs));
+        Existing { session: session.clone(), state: Arc::new(state), opens_ephemerals: true };
+    let importer = Arc::new(Importer { existing, addr: addr.clone(), id, found: Mutex::default() });
+    let run = session.evaluate(importer.clone(), settings);
     problems.extend(session.finish(&run).await);
     unconfigured.close().await;
 
-    let imported = importer.imported.get().filter(|_| !problems.has_errors());
-    if imported.is_none() && !problems.has_errors() {
-        let detail = format!("The configuration has no module instance {}.", addr.instance.module);
+    let mut state = State::clone(&importer.existing.state);
+    state.objects.extend(std::mem::take(&mut *importer.found.lock()));
+    for (name, node) in session.program.root_outputs() {
+        if let Some((value, output)) =
+            run.output(node).zip(context.config.root.module.outputs.get(name))
+        {
+            store_output(&mut state.outputs, output, &value);
+        }
+    }
+    if !state.objects.contains_key(&addr) && !problems.has_errors() {
+        let detail = format!(
+            "The configuration does not declare {addr}, or its instances are not known yet."
+        );
         problems.push(Diagnostic::error("Import target does not exist").detail(detail));
     }
-    let with_object = |object: &Arc<Object>| {
-        let mut state = State::clone(&state);
-        state.objects.insert(addr, object.clone());
-        state
-    };
-    (imported.map(with_object), tidy(problems))
+    (Some(state).filter(|_| !problems.has_errors()), tidy(problems))
 }
 
-fn import_target<'a>(
-    program: &'a Program,
-    state: &State,
-    addr: &ObjectAddr,
-) -> Result<&'a ResourceBlock, Diagnostic> {
+fn check_target(program: &Program, state: &State, addr: &ObjectAddr) -> Result<(), Diagnostic> {
     if addr.instance.resource.mode != ResourceMode::Managed {
         return Err(Diagnostic::error("Invalid import address")
             .detail("Only a managed resource can be imported."));
@@ -78,30 +79,52 @@ fn import_target<'a>(
             .detail(format!("State already has an object for {addr}."))
             .hint("To import another in its place, first remove it with \"state rm\"."));
     }
-    program.find_resource(&addr.instance.block()).ok_or_else(|| {
+    program.find_resource(&addr.instance.block()).map(drop).ok_or_else(|| {
         Diagnostic::error("Import target does not exist")
             .detail(format!("The configuration has no resource block for {addr}."))
             .hint("Write the block first; its arguments can follow after the import.")
     })
 }
 
-/// Evaluates what the target's provider needs, and imports the target.
+/// Imports the target, and reads the data sources that it can: providers and counts may need them.
 struct Importer {
     existing: Existing,
     addr: ObjectAddr,
     id: Str,
-    imported: OnceLock<Arc<Object>>,
+    found: Mutex<Vec<(ObjectAddr, Arc<Object>)>>,
 }
 
 impl Importer {
     fn is_target(&self, block: &ResourceBlock, module: &ModuleAddr) -> bool {
         block.addr.resource == self.addr.instance.resource && *module == self.addr.instance.module
     }
+
+    async fn read(&self, instance: &Instance) -> Result<Value, Failed> {
+        let (ready, addr) = (instance.ready().await?, instance.addr().current());
+        let config = ready.config().await?;
+        if !config.is_wholly_known() {
+            return Ok(unread(&ready.block.schema, &config));
+        }
+        let site = Site::of(&self.existing.session, &addr, &ready).await?;
+        let Some(live) = site.read_data(&ready, &config).await? else {
+            return Ok(unread(&site.schema, &config));
+        };
+        self.keep(&site, &live)
+    }
+
+    fn keep(&self, site: &Site<'_>, live: &Live) -> Result<Value, Failed> {
+        let object = site.encode(live)?.ok_or(Failed)?;
+        self.found.lock().push((site.addr.clone(), object));
+        Ok(site.mark(&live.value))
+    }
 }
 
 #[async_trait]
 impl Host for Importer {
     async fn instance(&self, instance: &Instance) -> Result<Outcome, Failed> {
+        if instance.block().addr.resource.mode == ResourceMode::Data {
+            return Ok(Some(self.read(instance).await?).into());
+        }
         if instance.addr() != self.addr.instance {
             return self.existing.instance(instance).await;
         }
@@ -111,16 +134,13 @@ impl Host for Importer {
         // The block may be no more than a sketch, so its mistakes do not count.
         live.value =
             mark_sensitive(&live.value, ready.tentative_config().iter().flat_map(sensitive_paths));
-        let _ = self.imported.set(site.encode(&live)?.ok_or(Failed)?);
-        Ok(Some(live.value).into())
+        Ok(Some(self.keep(&site, &live)?).into())
     }
 
     fn fixed_keys(&self, block: &ResourceBlock, module: &ModuleAddr) -> Option<Vec<InstanceKey>> {
-        if self.is_target(block, module) {
-            Some(vec![self.addr.instance.key.clone()])
-        } else {
-            self.existing.fixed_keys(block, module)
-        }
+        let is_configured =
+            block.addr.resource.mode == ResourceMode::Data || self.is_target(block, module);
+        self.existing.fixed_keys(block, module).filter(|_| !is_configured)
     }
 
     async fn function_provider(

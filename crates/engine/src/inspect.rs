@@ -42,6 +42,7 @@ pub async fn inspect(
     let mut settings = session.settings(Phase::Inspect, wanted, inputs);
     settings.functions.impure_allowed = true;
     settings.functions.console = true;
+    settings.absent_is_unknown = true;
     let host =
         Existing { session: session.clone(), state: Arc::new(state), opens_ephemerals: false };
     let run = session.evaluate(Arc::new(host), settings);

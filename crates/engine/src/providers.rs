@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use purlin_eval::{Countdown, Evaluation, Failed, FunctionSource, NodeId, Program};
+use purlin_eval::{Countdown, Evaluation, Failed, FunctionSource, NodeId, Phase, Program};
 use purlin_model::{
     InstanceKey, Provider, ProviderAddr, ProviderFactory, ProviderInstanceAddr, Recall, Reply,
 };
@@ -145,8 +145,32 @@ impl Providers {
             run.completed(user).await;
         }
         managed.holds.wait().await;
+        if managed.instances.lock().is_empty() {
+            let _ = self.validate_idle(run, node).await;
+        }
         managed.stop().await;
         let _ = managed.stopped.set(());
+    }
+
+    /// A plan checks a provider block even if nothing turns out to need it.
+    async fn validate_idle(&self, run: &Evaluation, node: NodeId) -> Result<(), Failed> {
+        let program = run.program();
+        let has_arguments = |addr| {
+            program.config().provider_block(addr).is_some_and(|block| !block.body.is_empty())
+        };
+        let found = program.providers().find(|(addr, other)| *other == node && has_arguments(addr));
+        let is_due = run.phase() == Phase::Plan && run.wants(node) && !self.cancel.is_cancelled();
+        let Some((addr, _)) = found.filter(|_| is_due) else { return Ok(()) };
+        for config in run.provider_settings(node).await?.instances.values() {
+            let provider = self.unconfigured.borrow(run, &addr.provider, true).await?;
+            report(
+                run,
+                node,
+                addr,
+                provider.validate_config(config.unmark_deep().0, Recall::Allowed).await,
+            )?;
+        }
+        Ok(())
     }
 
     /// Returns at once if the node is not a provider.
@@ -182,7 +206,7 @@ fn running<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<Arc<dyn Provider>> 
 }
 
 /// One instance of each provider for validation and functions. The first configuration to start
-/// takes it over, unless functions may still be called on it.
+/// takes it over, unless it is pinned because calls may still be made on it.
 pub(crate) struct Unconfigured {
     factory: Arc<dyn ProviderFactory>,
     builtin: Arc<dyn Provider>,
@@ -192,7 +216,7 @@ pub(crate) struct Unconfigured {
 #[derive(Default)]
 struct Spare {
     cell: Cell,
-    serves_functions: bool,
+    is_pinned: bool,
 }
 
 impl Unconfigured {
@@ -205,7 +229,7 @@ impl Unconfigured {
         &self,
         run: &Evaluation,
         addr: &ProviderAddr,
-        for_function: bool,
+        pin: bool,
     ) -> Result<Arc<dyn Provider>, Failed> {
         if addr.is_builtin() {
             return Ok(self.builtin.clone());
@@ -213,7 +237,7 @@ impl Unconfigured {
         let cell = {
             let mut spares = self.spares.lock();
             let spare = spares.entry(addr.clone()).or_default();
-            spare.serves_functions |= for_function;
+            spare.is_pinned |= pin;
             spare.cell.clone()
         };
         cell.get_or_init(|| self.start(run, addr)).await.clone()
@@ -226,7 +250,7 @@ impl Unconfigured {
     ) -> Result<Arc<dyn Provider>, Failed> {
         let cell = {
             let mut spares = self.spares.lock();
-            let is_free = spares.get(addr).is_some_and(|spare| !spare.serves_functions);
+            let is_free = spares.get(addr).is_some_and(|spare| !spare.is_pinned);
             is_free.then(|| spares.remove(addr)).flatten().unwrap_or_default().cell
         };
         cell.get_or_init(|| self.start(run, addr)).await.clone()

@@ -52,6 +52,7 @@ impl Session {
             functions,
             narrow: false,
             lenient_conditions: false,
+            absent_is_unknown: false,
             settled_outputs: BTreeMap::new(),
         }
     }

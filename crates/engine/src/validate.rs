@@ -95,8 +95,8 @@ impl Host for Validator {
         let results = [
             self.arguments(&ready, &addr).await,
             ready.provider_meta().map(drop),
-            ready.check_preconditions(),
-            ready.check_postconditions(&Value::dynamic()),
+            ready.check_preconditions().await,
+            ready.check_postconditions(&Value::dynamic()).await,
             check_provisioners(&mut ready, &addr),
         ];
         results.into_iter().collect::<Result<(), _>>().map(|()| Some(Value::dynamic()).into())
@@ -113,7 +113,7 @@ impl Host for Validator {
 
 impl Validator {
     async fn arguments(&self, ready: &Ready<'_>, addr: &InstanceAddr) -> Result<(), Failed> {
-        let (run, block, config) = (ready.run(), ready.block, ready.config()?);
+        let (run, block, config) = (ready.run(), ready.block, ready.config().await?);
         run.report(misplaced_ephemerals(block, &config))?;
         let provider =
             self.0.providers.for_validation(run, &block.provider.config.provider).await?;

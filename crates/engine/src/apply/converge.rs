@@ -40,7 +40,7 @@ impl Host for Applier {
                 return Box::pin(self.session.ephemeral(&addr, ready, false)).await;
             }
             (_, Some(change)) if has_step(change.action) || change.action == Action::NoOp => {
-                ready.check_preconditions()?;
+                ready.check_preconditions().await?;
                 match change.action {
                     Action::NoOp => change.after.clone(),
                     Action::Read => Box::pin(self.read(&addr, &ready)).await?,
@@ -49,7 +49,7 @@ impl Host for Applier {
             }
             _ => return Ok(stored_value(&self.plan.prior_state, &addr, &block.schema).into()),
         };
-        ready.check_postconditions(&value)?;
+        ready.check_postconditions(&value).await?;
         Ok(Some(value).into())
     }
 
@@ -82,7 +82,7 @@ struct Made {
 impl Applier {
     async fn read(&self, addr: &ObjectAddr, ready: &Ready<'_>) -> Result<Value, Failed> {
         let (site, config) =
-            (Site::of(&self.session, addr, ready).await?, known_config(ready, addr)?);
+            (Site::of(&self.session, addr, ready).await?, known_config(ready, addr).await?);
         let Some(live) = site.read_data(ready, &config).await? else {
             return Ok(unread(&site.schema, &config));
         };
@@ -94,7 +94,7 @@ impl Applier {
     async fn converge(&self, change: &Change, ready: &mut Ready<'_>) -> Result<Value, Failed> {
         let addr = &change.addr;
         let (site, config) =
-            (Site::of(&self.session, addr, ready).await?, known_config(ready, addr)?);
+            (Site::of(&self.session, addr, ready).await?, known_config(ready, addr).await?);
         let stored = self.store.get(addr).filter(|_| change.action == Action::Update);
         let prior = stored.map(|object| Live::of(&object, &change.before.unmark_deep().0));
         let diff = final_plan(&site, change, prior.as_ref(), &config).await?;
@@ -187,8 +187,8 @@ impl Applier {
     }
 }
 
-fn known_config(ready: &Ready<'_>, addr: &ObjectAddr) -> Result<Value, Failed> {
-    Some(ready.config()?).filter(Value::is_wholly_known).ok_or_else(|| {
+async fn known_config(ready: &Ready<'_>, addr: &ObjectAddr) -> Result<Value, Failed> {
+    Some(ready.config().await?).filter(Value::is_wholly_known).ok_or_else(|| {
         let problem = Diagnostic::error("Configuration still unknown")
             .at(ready.block.config.span)
             .detail(format!(
@@ -241,6 +241,16 @@ async fn make(site: &Site<'_>, prior: Option<&Live>, diff: Diff, config: &Value)
         meta: site.meta.clone(),
     };
     let reply = site.provider.apply(site.ty(), request).await;
+    if reply.value.is_none() && prior.is_none() {
+        let detail = format!(
+            "The provider gave no answer about {}, so the object may exist although state lacks it.",
+            site.addr
+        );
+        let warning = Diagnostic::warning("Result of a create is unknown").detail(detail);
+        let _ = site.run.report(
+            warning.hint("Look for it in the remote system, and import it if it is there."),
+        );
+    }
     let mut result = site.run.report(site.locate(reply.problems));
     let Some(applied) = reply.value.filter(|applied| !applied.object.value.is_null()) else {
         return Made {

@@ -177,7 +177,7 @@ impl Planner {
             }
         }
         let planned = match options.mode {
-            PlanMode::RefreshOnly => ready.check_preconditions().map(|()| None),
+            PlanMode::RefreshOnly => ready.check_preconditions().await.map(|()| None),
             _ => self
                 .plan_managed(&site, &ready, prior.as_mut(), import.map(|request| request.id))
                 .await
@@ -191,7 +191,7 @@ impl Planner {
         }
         let Some(change) = planned? else {
             let value = prior.map(|live| live.value).filter(|value| !value.is_null());
-            ready.check_postconditions(value.as_ref().unwrap_or(&Value::dynamic()))?;
+            ready.check_postconditions(value.as_ref().unwrap_or(&Value::dynamic())).await?;
             return Ok(value.into());
         };
         let (action, value) = (change.action, change.after.clone());
@@ -201,7 +201,7 @@ impl Planner {
         {
             return Err(site.run.fail(protected(block, addr)));
         }
-        ready.check_postconditions(&value)?;
+        ready.check_postconditions(&value).await?;
         Ok(Outcome {
             value: Some(value),
             after: if action == Action::NoOp {
@@ -222,8 +222,8 @@ impl Planner {
         let triggered = self.is_triggered(ready).await?;
         let requested = !self.options().replace.is_empty()
             && self.ledger.is_replacement_requested(&site.addr.instance);
-        ready.check_preconditions()?;
-        let config = ready.config()?;
+        ready.check_preconditions().await?;
+        let config = ready.config().await?;
         let prior = prior.filter(|live| !live.value.is_null()).map(|live| {
             if import.is_some() {
                 live.value = mark_sensitive(&live.value, sensitive_paths(&config));
@@ -300,8 +300,8 @@ impl Planner {
     }
 
     async fn data(&self, addr: &ObjectAddr, mut ready: Ready<'_>) -> Result<Outcome, Failed> {
-        ready.check_preconditions()?;
-        let (block, config) = (ready.block, ready.config()?);
+        ready.check_preconditions().await?;
+        let (block, config) = (ready.block, ready.config().await?);
         let gated = self.ledger.is_gated(ready.run(), block, &addr.instance.module).await;
         let (mut object, mut value) = (None, unread(&block.schema, &config));
         let reason = if !config.is_wholly_known() {
@@ -329,7 +329,7 @@ impl Planner {
             }
             None => ready.pass_through(),
         };
-        ready.check_postconditions(&value)?;
+        ready.check_postconditions(&value).await?;
         Ok(Outcome {
             value: Some(value).filter(|_| was_read || self.options().mode != PlanMode::RefreshOnly),
             after,

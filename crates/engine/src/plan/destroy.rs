@@ -45,7 +45,8 @@ async fn remove_selected(planner: Arc<Planner>, problems: &mut Diagnostics) -> D
         ));
     }
     program.add_needs(&mut wanted);
-    let mut settings = session.settings(Phase::Inspect, wanted, planner.options().inputs.clone());
+    let mut settings = session.settings(Phase::Plan, wanted, planner.options().inputs.clone());
+    settings.lenient_conditions = true;
     settings.functions.plan_timestamp = Some(planner.job.timestamp);
     let run = session.evaluate(
         Arc::new(Existing {

@@ -199,8 +199,8 @@ impl Planner {
         let stored = &object.provider;
         let config = match block {
             Some(block) if !block.has_provider_key() => return Some(block.provider.clone()),
-            Some(block) if block.provider.config == stored.config => return Some(stored.clone()),
-            _ => self.session.context.config.resolve_stored_provider(&stored.config)?,
+            Some(block) => block.provider.config.clone(),
+            None => self.session.context.config.resolve_stored_provider(&stored.config)?,
         };
         Some(if config == stored.config {
             stored.clone()

@@ -191,6 +191,7 @@ impl Evaluation {
         let mut scope =
             Bound::new(self, frame, &program.nodes[node.index()].references, Repeat::NONE);
         scope.resolve(true, &mut Waits::default()).await?;
+        let _turn = scope.turn().await;
         scope.conditions(node, Rule::Assertion, &check.asserts)
     }
 }

@@ -96,7 +96,10 @@ impl Instance {
 
         let key = match &block.provider_key {
             ProviderKey::None => None,
-            ProviderKey::Own(expr) => Some((scope.value_of(expr)?, expr.span)),
+            ProviderKey::Own(expr) => {
+                let _turn = scope.turn().await;
+                Some((scope.value_of(expr)?, expr.span))
+            }
             ProviderKey::Passed { node, depth } => {
                 Some(Box::pin(self.passed_key(*node, *depth, &mut waits)).await?)
             }
@@ -143,7 +146,8 @@ impl<'a> Ready<'a> {
     }
 
     /// The block's arguments, with their marks.
-    pub fn config(&self) -> Result<Value, Failed> {
+    pub async fn config(&self) -> Result<Value, Failed> {
+        let _turn = self.scope.turn().await;
         self.scope.object_of(self.block.body.as_ref().ok_or(Failed)?)
     }
 
@@ -160,11 +164,13 @@ impl<'a> Ready<'a> {
         self.block.provider_meta.as_ref().map(evaluate).transpose()
     }
 
-    pub fn check_preconditions(&self) -> Result<(), Failed> {
+    pub async fn check_preconditions(&self) -> Result<(), Failed> {
+        let _turn = self.scope.turn().await;
         self.scope.conditions(self.block.node, Rule::Precondition, &self.block.config.preconditions)
     }
 
-    pub fn check_postconditions(&mut self, object: &Value) -> Result<(), Failed> {
+    pub async fn check_postconditions(&mut self, object: &Value) -> Result<(), Failed> {
+        let _turn = self.scope.turn().await;
         self.scope.self_object = Some(object.clone());
         self.scope.conditions(
             self.block.node,

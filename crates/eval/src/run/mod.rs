@@ -30,6 +30,7 @@ use purlin_syntax::ast::Expr;
 use purlin_syntax::{Diagnostic, Diagnostics};
 use purlin_value::{Str, Value};
 use rustc_hash::FxHashMap;
+use tokio::sync::Semaphore;
 
 use self::checks::Checks;
 pub use self::conditions::is_unmet_condition;
@@ -68,6 +69,8 @@ pub struct Settings {
     pub narrow: bool,
     /// A failed precondition or postcondition is only a warning.
     pub lenient_conditions: bool,
+    /// A resource for which the host fixes no keys is unknown, instead of empty.
+    pub absent_is_unknown: bool,
     /// Root outputs whose values were settled by the plan.
     pub settled_outputs: BTreeMap<Str, Value>,
 }
@@ -88,6 +91,7 @@ struct Run {
     instances: AtomicUsize,
     incomplete: AtomicBool,
     conversions: Conversions,
+    turns: Semaphore,
     steps: Steps,
     checks: Checks,
     problems: Mutex<Diagnostics>,
@@ -95,6 +99,9 @@ struct Run {
 
 /// Of resources and modules together.
 const MAX_INSTANCES: usize = 1_000_000;
+
+/// Of tasks that evaluate at once. It is far below the 512 threads that Tokio lets block.
+const MAX_EVALUATING: usize = 128;
 
 impl Evaluation {
     /// Starts evaluating in the background. Needs a multi-threaded Tokio runtime.
@@ -107,6 +114,7 @@ impl Evaluation {
             instances: AtomicUsize::new(0),
             incomplete: AtomicBool::new(false),
             conversions: Conversions::default(),
+            turns: Semaphore::new(MAX_EVALUATING),
             steps: Steps::default(),
             checks: Checks::default(),
             problems: Mutex::default(),
@@ -222,7 +230,7 @@ impl Evaluation {
         Failed
     }
 
-    fn phase(&self) -> Phase {
+    pub fn phase(&self) -> Phase {
         self.0.settings.phase
     }
 

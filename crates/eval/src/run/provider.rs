@@ -63,6 +63,7 @@ impl Evaluation {
         if let Some(expr) = block.as_ref().and_then(|block| block.for_each.as_ref()) {
             let mut scope = Bound::new(self, frame, for_each, Repeat::NONE);
             scope.resolve(false, &mut waits).await?;
+            let _turn = scope.turn().await;
             keys = scope.for_each(expr, false)?;
         }
         let keys = keys.unwrap_or(Keys::fixed(vec![InstanceKey::None]));
@@ -71,6 +72,7 @@ impl Evaluation {
             let repeat = Repeat { key: key.clone(), value: keys.known_each(position) };
             let mut scope = Bound::new(self, frame, &compiled.references, repeat);
             scope.resolve(false, &mut waits).await?;
+            let _turn = scope.turn().await;
             instances.insert(key.clone(), scope.object_of(body)?);
         }
         Ok(ProviderSettings {
@@ -122,6 +124,7 @@ impl Evaluation {
         let mut scope =
             Bound::new(self, &caller, &self.0.program.nodes[node.index()].references, repeat);
         scope.resolve(true, &mut waits).await?;
+        let _turn = scope.turn().await;
         Ok(Flow { value: scope.value_of(key)?, after: self.0.steps.join(waits) })
     }
 

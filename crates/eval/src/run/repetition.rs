@@ -66,6 +66,7 @@ impl Bound<'_> {
     ) -> Result<Option<Keys>, Failed> {
         let counterparts = if narrow { self.counterparts(repetition, waits).await? } else { None };
         self.resolve(narrow, waits).await?;
+        let _turn = self.turn().await;
         let keys = match (counterparts, repetition) {
             (Some(others), _) => {
                 Some(Keys { keys: others.keys().to_vec(), each: Each::Counterparts(others) })

@@ -69,7 +69,7 @@ impl Bound<'_> {
         else {
             return Err(Failed);
         };
-        if let Some(key) = self.picked(key, &block.config.repetition, narrow)
+        if let Some(key) = self.picked(key, &block.config.repetition, narrow).await
             && let Some(outcome) = instances.outcome(&key).await.transpose()?
             && let Some(value) = &outcome.value
         {
@@ -95,7 +95,7 @@ impl Bound<'_> {
         let repeated = matches!(config.repetition, Repetition::Count(_) | Repetition::ForEach(_));
         let picked = match key {
             None if !repeated => Some(InstanceKey::None),
-            _ => self.picked(key.as_ref(), &config.repetition, narrow),
+            _ => self.picked(key.as_ref(), &config.repetition, narrow).await,
         };
         let (child, key_steps) =
             (picked.and_then(|key| calls.frame(&key)), usize::from(key.is_some()));
@@ -113,7 +113,7 @@ impl Bound<'_> {
     }
 
     /// The instance that an index names, if that is certain.
-    fn picked(
+    async fn picked(
         &self,
         key: Option<&Expr>,
         repetition: &Repetition,
@@ -125,6 +125,7 @@ impl Bound<'_> {
             Repetition::ForEach(_) => Type::String,
             _ => return None,
         };
+        let _turn = self.turn().await;
         // Any error is reported when the whole expression is evaluated.
         let value = purlin_lang::evaluate(key, self, &mut Diagnostics::new());
         InstanceKey::from_value(&convert(&value, &ty).ok().filter(|_| !value.is_marked())?)

@@ -8,6 +8,7 @@ use purlin_model::InstanceKey;
 use purlin_syntax::ast::{Expr, Ident, Step};
 use purlin_syntax::{Diagnostic, Diagnostics, Span};
 use purlin_value::{Marks, Type, Value};
+use tokio::sync::SemaphorePermit;
 
 use super::frame::Frame;
 use super::{Evaluation, Failed, Phase};
@@ -55,6 +56,12 @@ impl<'a> Bound<'a> {
     ) -> Self {
         let values = vec![None; references.list().len()];
         Self { run, frame, references, values, repeat, self_object: None, memo: None }
+    }
+
+    /// To be held while evaluating, and never while waiting for another node. A provider's function
+    /// blocks its thread, and with every thread blocked none would be left to read the answer.
+    pub(super) async fn turn(&self) -> Option<SemaphorePermit<'a>> {
+        self.run.0.turns.acquire().await.ok()
     }
 
     pub(super) fn value_of(&self, expr: &Expr) -> Result<Value, Failed> {

@@ -60,6 +60,7 @@ impl Evaluation {
                 let mut scope = Bound::new(self, &caller, references, repeat);
                 scope.memo = Some(&frame.memo);
                 scope.resolve(true, &mut waits).await?;
+                let _turn = scope.turn().await;
                 let expr = &self
                     .0
                     .program
@@ -89,6 +90,7 @@ impl Evaluation {
                 }
             }
             scope.resolve(true, &mut waits).await?;
+            let _turn = scope.turn().await;
             scope.conditions(
                 node,
                 Rule::Validation(given_at.unwrap_or(variable.span)),
@@ -129,6 +131,7 @@ impl Evaluation {
         let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
         scope.memo = Some(&memo);
         scope.resolve(true, &mut waits).await?;
+        let _turn = scope.turn().await;
         Ok(Flow { value: scope.value_of(&local.expr)?, after: self.0.steps.join(waits) })
     }
 
@@ -144,6 +147,7 @@ impl Evaluation {
         let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
         scope.memo = Some(&memo);
         scope.resolve(true, &mut waits).await?;
+        let _turn = scope.turn().await;
         scope.conditions(node, Rule::OutputPrecondition, &output.preconditions)?;
         let is_root = frame.addr.is_root();
         let value = match self.0.settings.settled_outputs.get(&output.name).filter(|_| is_root) {

@@ -140,3 +140,35 @@ fn a_commands_own_path_does_not_pick_its_interpreter() {
 }"#;
     Project::new(main).purlin("apply -auto-approve").succeeds().shows("found /nowhere");
 }
+
+#[test]
+fn more_provider_functions_can_be_called_at_once_than_there_are_threads() {
+    let main = r#"
+terraform {
+  required_providers {
+    time = { source = "hashicorp/time" }
+  }
+}
+resource "terraform_data" "a" {
+  count = 1000
+  input = provider::time::unix_timestamp_parse(count.index).second
+}"#;
+    let Some(project) = Project::with_tools(main) else { return };
+    project.purlin("init").succeeds();
+    project.purlin("plan").succeeds().shows("1000 to add");
+}
+
+#[test]
+fn prevent_destroy_that_cannot_be_evaluated_protects() {
+    let project =
+        Project::new("variable \"n\" {}\nmodule \"m\" {\n source = \"./m\"\n count = var.n\n}");
+    let module = r#"
+variable "keep" { default = true }
+resource "terraform_data" "a" {
+  lifecycle { prevent_destroy = var.keep }
+}"#;
+    project.write("m/main.tf", module);
+    project.purlin("init").succeeds();
+    project.purlin("apply -auto-approve -var=n=1").succeeds();
+    project.purlin("plan -var=n=0").fails_with("prevent_destroy");
+}
