@@ -24,9 +24,11 @@ pub trait Provisioner: Send + Sync {
     async fn run(&self, request: ProvisionRequest<'_>) -> Diagnostics;
 }
 
-/// Known values without marks.
+/// Known values.
 pub struct ProvisionRequest<'a> {
+    /// Without marks.
     pub config: Value,
+    /// With its marks: what is marked must stay out of the output.
     pub connection: Option<Value>,
     /// Takes each line that the provisioner prints.
     pub output: &'a (dyn Fn(&str) + Send + Sync),

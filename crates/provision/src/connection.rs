@@ -17,6 +17,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// How to reach one machine.
 pub(crate) struct Connection {
+    /// Names the machine in the output.
+    pub(crate) description: String,
     pub(crate) target: Login,
     pub(crate) bastion: Option<Login>,
     pub(crate) proxy: Option<Proxy>,
@@ -72,8 +74,10 @@ impl Connection {
             Some(_) => return Err(invalid("target_platform", "must be \"unix\" or \"windows\"")),
         };
         let bastion = arguments.text("bastion_host").map(|_| login(arguments, "bastion_"));
+        let target = login(arguments, "")?;
         Ok(Self {
-            target: login(arguments, "")?,
+            description: describe(arguments, &target),
+            target,
             bastion: bastion.transpose()?,
             proxy: proxy(arguments, warnings)?,
             agent: agent(arguments, local)?,
@@ -81,6 +85,22 @@ impl Connection {
             script_path: arguments.text("script_path").unwrap_or(script_path).into(),
             timeout: timeout(arguments, warnings),
         })
+    }
+}
+
+fn describe(arguments: Arguments<'_>, target: &Login) -> String {
+    let shown = |name, text: &str| {
+        let is_secret =
+            arguments.0.is_marked() || arguments.get(name).is_some_and(Value::is_marked);
+        if is_secret { "(sensitive)".to_owned() } else { text.to_owned() }
+    };
+    let (user, host) = (shown("user", &target.user), shown("host", &target.host));
+    let port = shown("port", &target.port.to_string());
+    match arguments.text("bastion_host") {
+        Some(bastion) => {
+            format!("{user}@{host}, port {port}, through {}", shown("bastion_host", bastion))
+        }
+        None => format!("{user}@{host}, port {port}"),
     }
 }
 

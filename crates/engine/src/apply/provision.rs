@@ -41,7 +41,6 @@ impl Applier {
             });
         };
         context.observer.event(Event::ProvisionerStarted { addr, provisioner });
-        let connection = connection.map(|connection| connection.unmark_deep().0);
         let mut problems = expr
             .provisioner
             .run(ProvisionRequest { config, connection, output: &output, cancel: &context.cancel })

@@ -23,9 +23,7 @@ pub(super) async fn patiently(
     connection: Connection,
     output: Output<'_>,
 ) -> Result<Session, Diagnostic> {
-    let Login { user, host, port, .. } = &connection.target;
-    let route = connection.bastion.as_ref().map(|bastion| format!(" through {}", bastion.host));
-    output(&format!("Connecting to {user}@{host}, port {port}{}...", route.unwrap_or_default()));
+    output(&format!("Connecting to {}...", connection.description));
 
     let mut last_failure = None;
     let attempts = async {
