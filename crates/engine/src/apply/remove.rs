@@ -35,10 +35,12 @@ impl Applier {
         drop(drop_from_state);
         let block = self.session.program.find_resource(&addr.instance.block());
         let site = Site::open(&self.session, run, addr, block, change.provider.clone()).await?;
-        // A replacement's private data is the new object's.
-        let private =
-            if change.action == Action::Delete { &change.private } else { &object.private };
-        let live = Live { private: private.clone(), ..Live::of(&object, &change.before) };
+        let mut live = Live::of(&object, &change.before);
+        // The old SDK reads a delete's timeout from private data, so this follows OpenTofu exactly.
+        live.private = match change.action {
+            Action::CreateThenDelete => site.plan_delete(&live).await?,
+            _ => change.private.clone(),
+        };
         self.delete(&site, &live).await
     }
 
