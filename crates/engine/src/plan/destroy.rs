@@ -1,16 +1,19 @@
 //! Plans the removal of everything, or of what is selected.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use purlin_eval::{After, Phase};
+use purlin_eval::{After, Evaluation, NodeId, Phase};
 use purlin_model::{Action, BlockAddr, ModuleAddr, Object, ObjectAddr, ResourceMode, State};
 use purlin_syntax::Diagnostics;
 use purlin_value::{Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
+use tokio::task::JoinSet;
 
 use super::orphans::Leftover;
 use super::{Draft, Job, Planner, converge, outputs};
 use crate::existing::Existing;
+use crate::providers::Hold;
 
 /// An ordinary plan first refreshes the state, as in OpenTofu; its changes are dropped.
 pub(super) async fn plan(
@@ -37,12 +40,22 @@ async fn remove_selected(planner: Arc<Planner>, problems: &mut Diagnostics) -> D
         let provider_node = planner.provider_node(addr.instance.resource.mode, block, object);
         let guarded = block.filter(|block| block.constant_prevent_destroy().is_none());
         wanted.extend(provider_node.into_iter().chain(guarded.map(|block| block.node)));
-        work.push((
-            ObjectAddr::clone(addr),
-            Arc::clone(object),
-            block.map(|block| block.node),
-            session.providers.hold(provider_node),
-        ));
+        if addr.instance.resource.mode == ResourceMode::Managed {
+            work.push(Removal {
+                addr: ObjectAddr::clone(addr),
+                object: Arc::clone(object),
+                node: block.map(|block| block.node),
+                provider_node,
+                _hold: session.providers.hold(provider_node),
+            });
+        } else {
+            let nothing = Value::null(Type::Dynamic);
+            planner.ledger.add(
+                None,
+                planner.change(addr, &object.provider, Action::Delete, nothing.clone(), nothing),
+                After::NOTHING,
+            );
+        }
     }
     program.add_needs(&mut wanted);
     let mut settings = session.settings(Phase::Plan, wanted, planner.options().inputs.clone());
@@ -56,29 +69,13 @@ async fn remove_selected(planner: Arc<Planner>, problems: &mut Diagnostics) -> D
         }),
         settings,
     );
-    for (addr, object, node, hold) in work {
-        if addr.instance.resource.mode != ResourceMode::Managed {
-            let nothing = Value::null(Type::Dynamic);
-            planner.ledger.add(
-                None,
-                planner.change(&addr, &object.provider, Action::Delete, nothing.clone(), nothing),
-                After::NOTHING,
-            );
-            continue;
-        }
+    for waves in in_waves(work) {
         let (planner, run) = (planner.clone(), run.clone());
         session.spawn(async move {
-            let block = node.and_then(|node| run.program().resource(node));
-            let _ = run.track(
-                planner
-                    .remove(
-                        Leftover { run: &run, addr: &addr, object: &object, block },
-                        None,
-                        false,
-                    )
-                    .await,
-            );
-            drop(hold);
+            for wave in waves {
+                let removals = wave.into_iter().map(|one| one.plan(planner.clone(), run.clone()));
+                JoinSet::from_iter(removals).join_all().await;
+            }
         });
     }
     problems.extend(session.finish(&run).await);
@@ -96,6 +93,40 @@ async fn remove_selected(planner: Arc<Planner>, problems: &mut Diagnostics) -> D
         checks: run.check_results(false),
         prior_state,
     }
+}
+
+/// A managed object whose removal is yet to be planned.
+struct Removal {
+    addr: ObjectAddr,
+    object: Arc<Object>,
+    node: Option<NodeId>,
+    provider_node: Option<NodeId>,
+    _hold: Option<Hold>,
+}
+
+impl Removal {
+    async fn plan(self, planner: Arc<Planner>, run: Evaluation) {
+        let block = self.node.and_then(|node| run.program().resource(node));
+        let leftover = Leftover { run: &run, addr: &self.addr, object: &self.object, block };
+        let _ = run.track(planner.remove(leftover, None, false).await);
+    }
+}
+
+/// For each provider, its removals in waves. No removal needs another, but configurations that were
+/// used one after another take turns here too, so that their processes do not all run at once.
+fn in_waves(work: Vec<Removal>) -> impl Iterator<Item = impl Iterator<Item = Vec<Removal>>> {
+    // An object has more dependencies than any that it depends on.
+    let mut turns = FxHashMap::default();
+    for removal in &work {
+        let turn = turns.entry(removal.provider_node).or_insert(usize::MAX);
+        *turn = removal.object.dependencies.len().min(*turn);
+    }
+    let mut providers: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+    for removal in work {
+        let waves = providers.entry(removal.object.provider.config.provider.clone()).or_default();
+        waves.entry(turns[&removal.provider_node]).or_default().push(removal);
+    }
+    providers.into_values().map(BTreeMap::into_values)
 }
 
 type Objects<'a> = Vec<(&'a ObjectAddr, &'a Arc<Object>)>;
