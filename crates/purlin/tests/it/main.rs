@@ -2,15 +2,18 @@
 
 mod arguments;
 mod backends;
+mod clients;
 mod commands;
 mod docs;
 mod init;
 mod interrupts;
 mod json_formats;
+mod lab;
 mod locking;
 mod prompts;
 mod saved_plans;
 mod scenarios;
+mod ssh;
 mod state_safety;
 mod support;
 mod terraform;
