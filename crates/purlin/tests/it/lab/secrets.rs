@@ -12,7 +12,7 @@ const VARIABLE: &str = "variable \"password\" { ephemeral = true }\n";
 /// Looks at every file apart from the lab's own.
 #[track_caller]
 fn assert_nowhere_in(path: &Path) {
-    if path.is_dir() && !path.ends_with(".lab") && !path.is_symlink() {
+    if path.is_dir() && path.file_name() != Some(".lab".as_ref()) && !path.is_symlink() {
         fs::read_dir(path).unwrap().for_each(|entry| assert_nowhere_in(&entry.unwrap().path()));
     } else if let Ok(bytes) = fs::read(path) {
         assert!(!String::from_utf8_lossy(&bytes).contains(SECRET), "{}", path.display());
