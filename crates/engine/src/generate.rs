@@ -7,7 +7,7 @@ use purlin_value::{Marks, Value, json};
 use crate::object::{Role, build, empty_object, is_single, map_objects, no_blocks};
 
 /// A `resource` block that describes `imported`, without its secrets.
-pub fn resource_block(
+pub(crate) fn resource_block(
     addr: &InstanceAddr,
     provider_argument: Option<&str>,
     schema: &Block,
@@ -27,7 +27,7 @@ pub fn resource_block(
 }
 
 /// What the body of [`resource_block`] evaluates to.
-pub fn config_value(schema: &Block, imported: &Value) -> Value {
+pub(crate) fn config_value(schema: &Block, imported: &Value) -> Value {
     if imported.is_null() || !imported.is_known() {
         return Value::null(schema.ty().clone());
     }

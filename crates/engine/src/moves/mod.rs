@@ -15,31 +15,27 @@ use purlin_config::Config;
 use purlin_model::{InstanceAddr, State};
 use purlin_syntax::Diagnostics;
 
-pub use self::removed::{removed_block, validate_removed};
-pub use self::validate::{Declared, validate_moves};
+pub(crate) use self::removed::{removed_block, validate_removed};
+pub(crate) use self::validate::{Declared, validate_moves};
 
 /// The instances that moved, each from where the stored state has it to the end of its chain.
 ///
 /// An object that moved to another resource type keeps its old provider and attributes: the new
 /// type's provider has to convert it.
 #[derive(Clone, Debug, Default)]
-pub struct Moves {
+pub(crate) struct Moves {
     origins: BTreeMap<InstanceAddr, InstanceAddr>,
 }
 
 impl Moves {
     /// Where the instance now at `addr` came from, if it moved.
-    pub fn origin(&self, addr: &InstanceAddr) -> Option<&InstanceAddr> {
+    pub(crate) fn origin(&self, addr: &InstanceAddr) -> Option<&InstanceAddr> {
         self.origins.get(addr)
     }
 
     /// Each move as `(from, to)`, in the order of `to`.
-    pub fn iter(&self) -> impl Iterator<Item = (&InstanceAddr, &InstanceAddr)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&InstanceAddr, &InstanceAddr)> {
         self.origins.iter().map(|(to, from)| (from, to))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.origins.is_empty()
     }
 
     fn record(&mut self, from: InstanceAddr, to: InstanceAddr) {
@@ -53,7 +49,7 @@ impl Moves {
 /// Carries out the written and the implied moves, and warns of each whose destination is taken.
 ///
 /// Moves that form a cycle are an error, and then nothing moves.
-pub fn apply_moves(config: &Config, state: &mut State) -> (Moves, Diagnostics) {
+pub(crate) fn apply_moves(config: &Config, state: &mut State) -> (Moves, Diagnostics) {
     let mut statements = statement::written(config);
     statements.extend(implied::find(config, state, &statements));
     let (mut moves, mut problems) = (Moves::default(), Diagnostics::new());

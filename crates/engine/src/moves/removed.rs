@@ -9,7 +9,10 @@ use purlin_syntax::{Diagnostic, Diagnostics, Span};
 /// The block that decides the fate of an object which is no longer declared.
 ///
 /// Of several, the last one of the innermost module wins.
-pub fn removed_block<'a>(config: &'a Config, addr: &InstanceAddr) -> Option<&'a Arc<Removed>> {
+pub(crate) fn removed_block<'a>(
+    config: &'a Config,
+    addr: &InstanceAddr,
+) -> Option<&'a Arc<Removed>> {
     if addr.resource.mode != ResourceMode::Managed {
         return None;
     }
@@ -39,7 +42,7 @@ fn covers(from: &Target, steps: &[ModuleStep], addr: &InstanceAddr) -> bool {
 }
 
 /// Reports each `removed` block whose subject is still declared.
-pub fn validate_removed(config: &Config) -> Diagnostics {
+pub(crate) fn validate_removed(config: &Config) -> Diagnostics {
     let mut problems = Diagnostics::new();
     let mut reported = rustc_hash::FxHashSet::default();
     for node in config.modules() {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::statement::{End, Name, written};
 
 /// The instances that evaluation found. What it did not reach counts as absent.
-pub trait Declared {
+pub(crate) trait Declared {
     /// Every instance of a module; for the root, the one.
     fn module_instances(&self, path: &ModulePath) -> Vec<ModuleAddr>;
     fn has_module_instance(&self, addr: &ModuleAddr) -> bool;
@@ -16,7 +16,7 @@ pub trait Declared {
 }
 
 /// Reports moves that go nowhere, contradict each other or start at something still declared.
-pub fn validate_moves(config: &Config, declared: &dyn Declared) -> Diagnostics {
+pub(crate) fn validate_moves(config: &Config, declared: &dyn Declared) -> Diagnostics {
     let mut checker =
         Checker { config, declared, leaving: <_>::default(), arriving: <_>::default() };
     let mut problems = Diagnostics::new();

@@ -9,15 +9,10 @@ use super::parts::{Role, counterpart, members};
 use super::report::{Report, any_marked, holds_secrets};
 
 /// Finds where `actual` is not `planned` with unknowns filled in.
-pub fn check_compatible(block: &Block, planned: &Value, actual: &Value) -> Vec<PathError> {
+pub(crate) fn check_compatible(block: &Block, planned: &Value, actual: &Value) -> Vec<PathError> {
     let mut report = Report::default();
     object(block, planned, actual, &mut report);
     report.errors
-}
-
-/// Whether `actual` is `planned` with unknowns filled in. Marks do not count.
-pub fn value_compatible(planned: &Value, actual: &Value) -> bool {
-    Report::passes(|report| value(planned, actual, report))
 }
 
 fn object(block: &Block, planned: &Value, actual: &Value, report: &mut Report) {

@@ -7,7 +7,7 @@ use super::parts::{rebuild, replace_attributes};
 
 /// Takes each path's value from `prior`. A path that either side lacks is left alone, except that a
 /// map's last key may be missing from one: then it is added or removed.
-pub fn ignore_changes(prior: &Value, config: &Value, paths: &[Path]) -> Value {
+pub(crate) fn ignore_changes(prior: &Value, config: &Value, paths: &[Path]) -> Value {
     let mut result = config.clone();
     for path in paths {
         let (path, key) = match path.split_last() {
@@ -28,7 +28,7 @@ pub fn ignore_changes(prior: &Value, config: &Value, paths: &[Path]) -> Value {
 
 /// The configuration that `ignore_changes = all` stands for: the prior object, without what
 /// configuration cannot set.
-pub fn ignore_all_changes(block: &Block, prior: &Value, config: &Value) -> Value {
+pub(crate) fn ignore_all_changes(block: &Block, prior: &Value, config: &Value) -> Value {
     if prior.is_null() {
         return config.clone();
     }

@@ -6,7 +6,7 @@ use purlin_value::Value;
 use super::parts::{Role, build, map_objects, no_blocks};
 
 /// Makes null lists and sets of blocks empty, and unknown ones a single block of unknowns.
-pub fn normalize_legacy(block: &Block, value: &Value) -> Value {
+pub(crate) fn normalize_legacy(block: &Block, value: &Value) -> Value {
     if value.is_null() {
         return Value::null(block.ty().clone()).with_marks(value.marks());
     }

@@ -14,12 +14,13 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
-pub use compatible::{check_compatible, value_compatible};
-pub use ignore::{ignore_all_changes, ignore_changes};
-pub use legacy::normalize_legacy;
+pub(crate) use compatible::check_compatible;
+pub(crate) use ignore::{ignore_all_changes, ignore_changes};
+pub(crate) use legacy::normalize_legacy;
 pub use parts::empty_object;
 pub(crate) use parts::{Role, build, is_single, map_objects, no_blocks};
-pub use plan_check::check_plan;
-pub use proposed::{planned_data_object, proposed_new};
-pub use replace::replace_paths;
-pub use secrets::{misplaced_ephemeral, null_write_only, sensitive_paths, write_only_paths};
+pub(crate) use plan_check::check_plan;
+pub(crate) use proposed::{planned_data_object, proposed_new};
+pub(crate) use replace::replace_paths;
+pub use secrets::null_write_only;
+pub(crate) use secrets::{misplaced_ephemeral, sensitive_paths};

@@ -8,7 +8,12 @@ use super::report::{Report, any_marked};
 
 /// Finds where a planned object departs from the configuration. A provider may fill in computed
 /// attributes that are not set, and may keep a prior value that it takes to mean the same.
-pub fn check_plan(block: &Block, prior: &Value, config: &Value, planned: &Value) -> Vec<PathError> {
+pub(crate) fn check_plan(
+    block: &Block,
+    prior: &Value,
+    config: &Value,
+    planned: &Value,
+) -> Vec<PathError> {
     let mut report = Report::default();
     Versions { prior, config, planned }.object(block, &mut report);
     report.errors

@@ -9,7 +9,7 @@ use super::parts::{
 };
 
 /// Merges the prior object into the configuration. Either may be null.
-pub fn proposed_new(block: &Block, prior: &Value, config: &Value) -> Value {
+pub(crate) fn proposed_new(block: &Block, prior: &Value, config: &Value) -> Value {
     if config.is_null() || !config.is_known() && !prior.is_null() {
         prior.clone()
     } else if !config.is_known() {
@@ -20,7 +20,7 @@ pub fn proposed_new(block: &Block, prior: &Value, config: &Value) -> Value {
 }
 
 /// What a data source that cannot be read yet is known to give: computed attributes are unknown.
-pub fn planned_data_object(block: &Block, config: &Value) -> Value {
+pub(crate) fn planned_data_object(block: &Block, config: &Value) -> Value {
     proposed_new(block, &Value::unknown(block.ty().clone()), config)
 }
 

@@ -8,7 +8,7 @@ use super::parts::attribute_on;
 
 /// Keeps the paths whose values changed or may change, and those to write-only attributes, whose
 /// changes only the provider can see. A path that is in neither object is the provider's mistake.
-pub fn replace_paths(
+pub(crate) fn replace_paths(
     block: &Block,
     prior: &Value,
     planned: &Value,

@@ -7,13 +7,8 @@ use super::parts::{Role, attribute_on, is_single, members, objects, replace_attr
 
 /// The attributes that the schema calls sensitive, null or not. A set stands for those inside it,
 /// since its elements cannot be marked.
-pub fn sensitive_paths(block: &Block, value: &Value) -> Vec<Path> {
+pub(crate) fn sensitive_paths(block: &Block, value: &Value) -> Vec<Path> {
     find(block, value, Block::has_sensitive, |attribute| attribute.sensitive)
-}
-
-/// The write-only attributes, null or not.
-pub fn write_only_paths(block: &Block, value: &Value) -> Vec<Path> {
-    find(block, value, Block::has_write_only, |attribute| attribute.write_only)
 }
 
 /// The object as it may be stored: write-only attributes are null, and so no longer ephemeral.
@@ -25,7 +20,7 @@ pub fn null_write_only(block: &Block, value: &Value) -> Value {
 }
 
 /// The arguments that hold an ephemeral value but are not write-only.
-pub fn misplaced_ephemeral(block: &Block, config: &Value) -> Vec<Path> {
+pub(crate) fn misplaced_ephemeral(block: &Block, config: &Value) -> Vec<Path> {
     if !config.deep_marks().contains(Marks::EPHEMERAL) {
         return Vec::new();
     }

@@ -168,10 +168,6 @@ fn holds_a_result_to_the_plan() {
         let (planned, actual) = (object(planned), object(actual));
         assert_eq!(listed(check_compatible(&schema(), &planned, &actual)), expected);
     }
-    let id = Value::unknown(Type::String).not_null();
-    assert!(value_compatible(&id, &"a".into()));
-    assert!(!value_compatible(&id, &Value::null(Type::String)));
-    assert!(!value_compatible(&id, &Value::int(1)));
 }
 
 #[test]
@@ -277,7 +273,6 @@ fn finds_what_the_schema_protects() {
     let value = object(r#"{"name":"~a","tags":{"a":"~1","b":"~2"},"token":"~t","users":[{}]}"#);
     assert_eq!(listed(sensitive_paths(&schema(), &value)), ".password; .users");
     assert_eq!(listed(sensitive_paths(&schema(), &object("{}"))), ".password");
-    assert_eq!(listed(write_only_paths(&schema(), &value)), ".token");
     assert_eq!(listed(misplaced_ephemeral(&schema(), &value)), ".name; .tags");
     let stored = null_write_only(&schema(), &object(r#"{"name":"a","token":"~t"}"#));
     assert_eq!(stored, object(r#"{"name":"a"}"#));

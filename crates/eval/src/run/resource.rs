@@ -71,8 +71,8 @@ impl Instances {
                 values.extend(outcome.value.clone().map(|value| (key.clone(), value)));
             }
             let ty = block.schema.block.ty();
-            let is_typed = run.phase() == Phase::Plan || !values.is_empty();
-            let absent = if is_typed { Value::unknown(ty.clone()) } else { Value::dynamic() };
+            let absent =
+                if values.is_empty() { Value::dynamic() } else { Value::unknown(ty.clone()) };
             let disabled = Value::null(ty.clone());
             let value = collect(&block.config.repetition, values.into_iter(), absent, disabled);
             Ok(Flow { value, after: run.0.steps.join(waits) })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use purlin_config::{Mock, MockValues};
-use purlin_engine::object::{empty_object, null_write_only};
+use purlin_engine::{empty_object, null_write_only};
 use purlin_model::{
     Applied, ApplyRequest, Attributes, FunctionError, FunctionSchema, Identity, Lease, MoveRequest,
     PlanRequest, Planned, Provider, ProviderAddr, Recall, RemoteObject, Reply, ResourceMode,
