@@ -31,6 +31,8 @@ pub struct Context {
     pub cwd: Str,
     /// How many provider and provisioner calls may run at once.
     pub parallelism: usize,
+    /// How deep templates may call templates, if not as deep as by default.
+    pub max_template_depth: Option<usize>,
 }
 
 /// The values given for root variables.

@@ -43,8 +43,10 @@ impl Session {
     }
 
     pub(crate) fn settings(&self, phase: Phase, wanted: NodeSet, inputs: Inputs) -> Settings {
-        let functions =
+        let mut functions =
             Functions::new(self.context.host.clone(), self.context.config.sources.clone());
+        functions.max_template_depth =
+            self.context.max_template_depth.unwrap_or(functions.max_template_depth);
         Settings {
             phase,
             wanted,

@@ -158,7 +158,9 @@ impl IntoIterator for Diagnostics {
 
 /// The known name that `given` most likely misspells.
 pub fn nearest_name<S: AsRef<str>>(given: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
-    let tolerance = (given.chars().count() / 3).clamp(1, 3);
+    let length = given.chars().count();
+    // Any other letter is one edit from a single one.
+    let tolerance = (length / 3).clamp(usize::from(length > 1), 3);
     known
         .into_iter()
         .filter(|name| name.as_ref().len().abs_diff(given.len()) <= 4 * tolerance)

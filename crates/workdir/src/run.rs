@@ -159,7 +159,15 @@ impl Workdir {
             workspace: self.workspace()?.into(),
             cwd: settings.cwd.to_string_lossy().as_ref().into(),
             parallelism: settings.parallelism,
+            max_template_depth: self.max_template_depth()?,
         })
+    }
+
+    fn max_template_depth(&self) -> Result<Option<usize>, Diagnostic> {
+        const NAME: &str = "TF_TEMPLATE_RECURSION_DEPTH";
+        let invalid =
+            |_| Diagnostic::error(format!("Invalid {NAME}")).detail("It must be a whole number.");
+        self.settings.env.get(NAME).map(str::parse).transpose().map_err(invalid)
     }
 }
 

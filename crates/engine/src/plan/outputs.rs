@@ -64,14 +64,15 @@ pub(super) fn deletion(old: &OutputValue) -> OutputChange {
     }
 }
 
-/// A null output is not stored.
+/// A null output is not stored. One that a partial run leaves unknown is, as null.
 pub(crate) fn store_output(
     stored: &mut BTreeMap<Str, OutputValue>,
     output: &Output,
     value: &Value,
 ) {
+    let is_null = value.is_null();
     let value = value.unmark_deep().0.unknown_as_null();
-    if value.is_null() {
+    if is_null {
         stored.remove(&output.name);
     } else {
         stored.insert(

@@ -86,6 +86,7 @@ pub(crate) fn load(text: &str) -> Context {
         workspace: "default".into(),
         cwd: ".".into(),
         parallelism: 10,
+        max_template_depth: None,
     }
 }
 

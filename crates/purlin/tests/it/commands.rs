@@ -172,3 +172,14 @@ resource "terraform_data" "a" {
     project.purlin("apply -auto-approve -var=n=1").succeeds();
     project.purlin("plan -var=n=0").fails_with("prevent_destroy");
 }
+
+#[test]
+fn the_environment_limits_how_deep_templates_go() {
+    let project = Project::new(r#"output "a" { value = templatefile("down.tftpl", { n = 5 }) }"#);
+    project.write(
+        "down.tftpl",
+        r#"%{ if n > 0 }${templatefile("down.tftpl", { n = n - 1 })}%{ endif }."#,
+    );
+    project.purlin("plan").succeeds().shows("......");
+    project.purlin("plan").env("TF_TEMPLATE_RECURSION_DEPTH", "3").exits(1);
+}
