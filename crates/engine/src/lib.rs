@@ -22,6 +22,7 @@ mod providers;
 mod session;
 mod site;
 mod stored;
+mod strays;
 mod validate;
 
 pub use apply::{ApplyOutcome, apply};

@@ -9,7 +9,9 @@
 mod program;
 mod run;
 
-pub use program::{Environment, Extra, NodeId, NodeSet, Program, ProvisionerExpr, ResourceBlock};
+pub use program::{
+    CallNodes, Environment, Extra, NodeId, NodeSet, Program, ProvisionerExpr, ResourceBlock,
+};
 pub use run::{
     After, Countdown, Evaluation, Failed, FunctionSource, Host, ImportRequest, Instance, Instances,
     Outcome, Phase, Presence, ProviderSettings, ProvisionerInput, Ready, Settings, Trigger,

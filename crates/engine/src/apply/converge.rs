@@ -127,9 +127,9 @@ impl Applier {
         let Made { mut object, mut result } = make(&site, prior.as_ref(), diff, &config).await;
         let mut entries = Vec::new();
         if let Some(live) = &mut object {
-            live.dependencies = self.session.program.dependencies(ready.block).clone();
-            live.create_before_destroy =
-                self.session.program.creates_before_destroy(ready.block.node);
+            let program = &self.session.program;
+            live.dependencies = self.strays.dependencies(program, ready.block);
+            live.create_before_destroy = self.spread.includes(program, ready.block.node, change);
             // The old object is set aside only now that there is a new one to take its place.
             entries.extend(
                 (change.action == Action::CreateThenDelete)

@@ -4,6 +4,7 @@ mod converge;
 mod provision;
 mod remove;
 mod schedule;
+mod spread;
 mod store;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use purlin_model::{
 use purlin_syntax::{Diagnostic, Diagnostics};
 use tokio::sync::SetOnce;
 
+use self::spread::Spread;
 use self::store::Store;
 use crate::assertions::add_visible;
 use crate::context::compile;
@@ -25,6 +27,7 @@ use crate::plan::{Selection, store_output};
 use crate::providers::Unconfigured;
 use crate::session::{Session, tidy};
 use crate::site::Progress;
+use crate::strays::Strays;
 use crate::{Context, Inputs, Inspector};
 
 pub struct ApplyOutcome {
@@ -38,6 +41,9 @@ struct Applier {
     session: Arc<Session>,
     plan: Arc<Plan>,
     store: Store,
+    spread: Spread,
+    /// Those that are forgotten. Nothing waits for one that is deleted.
+    strays: Strays,
     selection: Selection,
     /// By change: whether its create, update or read may go ahead.
     gates: Box<[SetOnce<bool>]>,
@@ -119,9 +125,13 @@ async fn prepare(
     let session = Session::new(context, &compiled?, unconfigured.clone());
     problems.take(journal.begin(&plan.prior_state).await)?;
     let gates = plan.changes.iter().map(|_| SetOnce::new()).collect();
+    let program = &session.program;
+    let forgotten = plan.changes.iter().filter(|change| change.action == Action::Forget);
     Some((
         Arc::new(Applier {
-            selection: Selection::new(&session.program, &plan.targets, &plan.excludes),
+            selection: Selection::new(program, &plan.prior_state, &plan.targets, &plan.excludes),
+            spread: Spread::new(program, &plan.changes),
+            strays: Strays::among(program, forgotten.map(|change| &change.addr.instance)),
             session,
             store: Store::new(&plan.prior_state, journal),
             plan: plan.clone(),
@@ -228,15 +238,14 @@ impl Applier {
         program.add_needs(&mut wanted);
         if plan.mode == PlanMode::Normal && !self.selection.is_everything() {
             // As in OpenTofu, an output that uses something applied is set, with nulls for what was left out.
-            let mut affected = program.no_nodes();
-            affected.extend(wanted.iter().filter(|node| program.resource(*node).is_some()));
-            program.add_dependents(&mut affected);
-            wanted.extend(
-                program
-                    .root_outputs()
-                    .map(|(_, node)| node)
-                    .filter(|node| affected.contains(*node)),
-            );
+            let mut changing = program.no_nodes();
+            for change in plan.changes.iter().filter(|change| change.addr.deposed.is_none()) {
+                changing.extend(self.node_of(change).filter(|node| match change.action {
+                    Action::NoOp => program.has_conditions(*node),
+                    action => !matches!(action, Action::Delete | Action::Forget),
+                }));
+            }
+            wanted.extend(program.outputs_of_partial_apply(&changing, self.selection.nodes()));
             program.add_needs_as_far_as(&mut wanted, |node| self.is_left_out(node));
         }
         wanted

@@ -27,7 +27,7 @@ const MAX_EAGER_CONFIGURATIONS: usize = 3;
 impl Host for Planner {
     async fn instance(&self, instance: &Instance) -> Result<Outcome, Failed> {
         let (block, addr) = (instance.block(), instance.addr().current());
-        if !self.selection.includes(Some(block.node), &addr.instance) {
+        if !self.selection.includes(block.node, &addr.instance) {
             return Ok(stored_value(&self.state, &addr, &block.schema).into());
         }
         let refreshed = match self.state.objects.get(&addr) {
@@ -44,8 +44,7 @@ impl Host for Planner {
             }
             ResourceMode::Data => Box::pin(self.data(&addr, ready)).await,
             ResourceMode::Ephemeral => {
-                let put_off =
-                    self.ledger.is_gated(instance.run(), block, &addr.instance.module).await;
+                let put_off = self.is_gated(instance.run(), block, &addr).await;
                 if self.options().mode != PlanMode::RefreshOnly {
                     let nothing = Value::null(block.schema.block.ty().clone());
                     let change =
@@ -169,11 +168,15 @@ impl Planner {
             (.., Some(request)) => Some(Box::pin(site.import(&request.id)).await?),
             _ => None,
         };
-        let dependencies = || self.session.program.dependencies(block);
+        let dependencies = || self.strays.dependencies(&self.session.program, block);
+        let create_before_destroy = self.create_before_destroy.contains(block.node);
         if let Some(live) = &mut prior {
-            live.create_before_destroy = self.session.program.creates_before_destroy(block.node);
-            if options.refresh {
-                live.dependencies = merged(&live.dependencies, dependencies());
+            // As in OpenTofu, an import brings neither up to date.
+            if import.is_none() || !options.refresh {
+                live.create_before_destroy = create_before_destroy;
+            }
+            if import.is_none() && options.refresh {
+                live.dependencies = merged(&live.dependencies, &dependencies());
             }
         }
         let planned = match options.mode {
@@ -184,8 +187,11 @@ impl Planner {
                 .map(Some),
         };
         if let Some(live) = &mut prior {
-            if matches!(&planned, Ok(Some(change)) if change.action == Action::NoOp) {
-                live.dependencies = dependencies().clone();
+            if matches!(&planned, Ok(Some(change)) if change.action == Action::NoOp)
+                && live.dependencies != dependencies()
+            {
+                live.dependencies = dependencies();
+                live.create_before_destroy = create_before_destroy;
             }
             self.ledger.set_object(addr, site.encode(live)?);
         }
@@ -260,7 +266,7 @@ impl Planner {
         if !block.config.destroy {
             return Action::ForgetThenCreate;
         }
-        if !self.session.program.creates_before_destroy(block.node) {
+        if !self.create_before_destroy.contains(block.node) {
             return Action::DeleteThenCreate;
         }
         if let Some(skipped) =
@@ -299,10 +305,15 @@ impl Planner {
         Ok(false)
     }
 
+    async fn is_gated(&self, run: &Evaluation, block: &ResourceBlock, addr: &ObjectAddr) -> bool {
+        (self.options().mode != PlanMode::RefreshOnly && self.strays.gate(run.program(), block))
+            || self.ledger.is_gated(run, block, &addr.instance.module).await
+    }
+
     async fn data(&self, addr: &ObjectAddr, mut ready: Ready<'_>) -> Result<Outcome, Failed> {
         ready.check_preconditions().await?;
         let (block, config) = (ready.block, ready.config().await?);
-        let gated = self.ledger.is_gated(ready.run(), block, &addr.instance.module).await;
+        let gated = self.is_gated(ready.run(), block, addr).await;
         let (mut object, mut value) = (None, unread(&block.schema, &config));
         let reason = if !config.is_wholly_known() {
             Some(Reason::ReadBecauseConfigUnknown)

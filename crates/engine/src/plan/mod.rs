@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use purlin_eval::{NodeId, Phase, Program};
+use purlin_eval::{NodeId, NodeSet, Phase, Program};
 use purlin_model::{
     Action, Change, CheckResults, Graph, InstanceAddr, ModuleAddr, OutputChange, Plan, PlanMode,
     State, Step, Target,
@@ -29,6 +29,7 @@ use crate::context::{Compiled, compile};
 use crate::moves::{Moves, apply_moves, validate_removed};
 use crate::providers::Unconfigured;
 use crate::session::{Session, tidy};
+use crate::strays::Strays;
 use crate::validate::{self, ProviderBlocks};
 use crate::{Context, Inputs};
 
@@ -145,6 +146,8 @@ struct Planner {
     /// After moves, and before any refresh.
     state: Arc<State>,
     selection: Selection,
+    create_before_destroy: NodeSet,
+    strays: Strays,
     ledger: Ledger,
     /// An earlier pass has accounted for the moves.
     is_second_pass: bool,
@@ -153,10 +156,13 @@ struct Planner {
 impl Planner {
     fn new(job: &Arc<Job>, state: State, is_second_pass: bool) -> Arc<Self> {
         let (program, options) = (&job.compiled.program, &job.options);
+        let selection = Selection::new(program, &state, &options.targets, &options.excludes);
         Arc::new(Self {
             job: job.clone(),
             session: Session::new(&job.context, &job.compiled, job.unconfigured.clone()),
-            selection: Selection::new(program, &options.targets, &options.excludes),
+            create_before_destroy: program.create_before_destroy_among(selection.nodes()),
+            strays: Strays::among(program, state.objects.keys().map(|addr| &addr.instance)),
+            selection,
             ledger: Ledger::new(program, &options.replace),
             state: Arc::new(state),
             is_second_pass,
@@ -220,6 +226,8 @@ impl Job {
     fn assemble(&self, draft: Draft, problems: &mut Diagnostics) -> Plan {
         let Draft { mut entries, steps, mut drift, outputs, module_outputs, checks, prior_state } =
             draft;
+        // The last run's checks say nothing about the refreshed objects.
+        let prior_state = State { checks: CheckResults::default(), ..prior_state };
         let (program, options) = (&self.compiled.program, &self.options);
         entries.sort_unstable_by(|a, b| a.change.addr.cmp(&b.change.addr));
         drift.sort_unstable_by(|a, b| a.addr.cmp(&b.addr));

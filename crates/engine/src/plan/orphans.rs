@@ -37,7 +37,8 @@ impl Planner {
     /// One for each stored resource of which something is selected.
     pub(super) fn sweeps(&self) -> Vec<Sweep> {
         let (mut sweeps, program) = (Vec::<Sweep>::new(), &self.session.program);
-        for (ObjectAddr { instance: addr, .. }, object) in &self.state.objects {
+        for (stored, object) in &self.state.objects {
+            let addr = &stored.instance;
             if sweeps.last().is_some_and(|last| {
                 last.addr.resource == addr.resource && last.addr.module == addr.module
             }) {
@@ -45,7 +46,7 @@ impl Planner {
             }
             let block = program.find_resource(&addr.block());
             let node = block.map(|block| block.node);
-            if self.selection.includes(node, addr) {
+            if self.selection.includes_object(program, node, stored) {
                 let provider_node = self.provider_node(addr.resource.mode, block, object);
                 self.ledger.sweeps(node).inspect(|sweeps| sweeps.add(1));
                 sweeps.push(Sweep {
@@ -69,13 +70,17 @@ impl Planner {
     }
 
     async fn sweep(self: &Arc<Self>, run: &Evaluation, sweep: &Sweep) -> Result<(), Failed> {
-        let presence = run.presence(&sweep.addr).await?;
+        let presence = match sweep.node {
+            // Only deposed objects are selected without their block.
+            Some(node) if !self.selection.nodes().contains(node) => Presence::NoBlock,
+            _ => run.presence(&sweep.addr).await?,
+        };
         let block = sweep.node.and_then(|node| run.program().resource(node));
         let mut removals = tokio::task::JoinSet::new();
         for (addr, object) in objects_of(&self.state, &sweep.addr) {
             let declared = matches!(&presence, Presence::Declared(instances) if instances.contains(&addr.instance.key));
             if (declared && addr.deposed.is_none())
-                || !self.selection.includes(sweep.node, &addr.instance)
+                || !self.selection.includes_object(run.program(), sweep.node, addr)
             {
                 continue;
             }

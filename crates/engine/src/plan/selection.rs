@@ -1,7 +1,7 @@
 //! What `-target` and `-exclude` leave to plan.
 
-use purlin_eval::{NodeId, NodeSet, Program};
-use purlin_model::{BlockAddr, InstanceAddr, Target};
+use purlin_eval::{CallNodes, NodeId, NodeSet, Program};
+use purlin_model::{BlockAddr, InstanceAddr, ObjectAddr, State, Target};
 
 pub(crate) struct Selection {
     targets: Vec<Target>,
@@ -9,10 +9,20 @@ pub(crate) struct Selection {
     nodes: NodeSet,
     /// The blocks that a target names. Those that they need are planned whole.
     named: NodeSet,
+    /// What needs something that is even partly excluded.
+    affected: NodeSet,
 }
 
+/// The objects in called modules that no block selects, with their calls: see [`Selection::includes_object`].
+type Loose<'a> = Vec<(&'a InstanceAddr, CallNodes)>;
+
 impl Selection {
-    pub(crate) fn new(program: &Program, targets: &[Target], excludes: &[Target]) -> Self {
+    pub(crate) fn new(
+        program: &Program,
+        state: &State,
+        targets: &[Target],
+        excludes: &[Target],
+    ) -> Self {
         let touched_by = |addresses: &[Target]| {
             let mut set = program.no_nodes();
             let touched = program
@@ -21,16 +31,62 @@ impl Selection {
             set.extend(touched.map(|block| block.node));
             set
         };
-        let named = touched_by(targets);
-        let nodes = match (targets, excludes) {
-            ([], []) => program.all_nodes(),
-            ([], _) => with_needs_and_outputs(
-                program,
-                unaffected(program, &touched_by(excludes), excludes),
-            ),
-            _ => with_needs_and_outputs(program, named.clone()),
+        let mut selection = Self {
+            targets: targets.to_vec(),
+            excludes: excludes.to_vec(),
+            nodes: program.all_nodes(),
+            named: touched_by(targets),
+            affected: program.no_nodes(),
         };
-        Self { targets: targets.to_vec(), excludes: excludes.to_vec(), nodes, named }
+        if selection.is_everything() {
+            return selection;
+        }
+        let loose = loose_objects(program, state);
+        let mut nodes = if targets.is_empty() {
+            selection.exclude(program, &touched_by(excludes), &loose)
+        } else {
+            selection.named.clone()
+        };
+        let named = loose.iter().filter(|(addr, call)| selection.names_loose(addr, Some(*call)));
+        nodes.extend(named.map(|(_, call)| call.start));
+        program.add_needs(&mut nodes);
+        selection.nodes = nodes;
+        selection.add_outputs(program, &loose);
+        selection
+    }
+
+    /// Gives the resources that are not wholly excluded, and need nothing that is even partly so.
+    fn exclude(&mut self, program: &Program, touched: &NodeSet, loose: &Loose) -> NodeSet {
+        let ends = loose.iter().filter(|(addr, _)| !self.names(addr)).map(|(_, call)| call.end);
+        let mut affected = program.no_nodes();
+        affected.extend(touched.iter().flat_map(|node| program.dependents(node)).chain(ends));
+        program.add_dependents(&mut affected);
+        let mut left = program.no_nodes();
+        for block in program.resources().filter(|block| !affected.contains(block.node)) {
+            if !self.excludes.iter().any(|exclude| covers_block(exclude, &block.addr)) {
+                left.insert(block.node);
+            }
+        }
+        self.affected = affected;
+        left
+    }
+
+    /// Adds the root outputs that rest on selected resources and on no other.
+    fn add_outputs(&mut self, program: &Program, loose: &Loose) {
+        let (mut on_selected, mut on_others) = (program.no_nodes(), program.no_nodes());
+        let blocks = program.resources().map(|block| (block.node, self.nodes.contains(block.node)));
+        let loose =
+            loose.iter().map(|(addr, call)| (call.end, self.includes_loose(addr, Some(*call))));
+        for (node, is_selected) in blocks.chain(loose) {
+            if is_selected { &mut on_selected } else { &mut on_others }.insert(node);
+        }
+        program.add_dependents(&mut on_selected);
+        program.add_dependents(&mut on_others);
+        let outputs = program.root_outputs().map(|(_, node)| node);
+        self.nodes.extend(
+            outputs.filter(|node| on_selected.contains(*node) && !on_others.contains(*node)),
+        );
+        program.add_needs(&mut self.nodes);
     }
 
     pub(crate) fn is_everything(&self) -> bool {
@@ -41,13 +97,35 @@ impl Selection {
         &self.nodes
     }
 
-    /// Whether to plan an instance, whose block is `node` if it has one.
-    pub(crate) fn includes(&self, node: Option<NodeId>, addr: &InstanceAddr) -> bool {
-        match node {
-            Some(node) if !self.nodes.contains(node) => false,
-            Some(node) if !self.targets.is_empty() && !self.named.contains(node) => true,
-            _ => self.names(addr),
+    /// Whether to plan an instance of the block `node`.
+    pub(crate) fn includes(&self, node: NodeId, addr: &InstanceAddr) -> bool {
+        let is_only_needed = !self.targets.is_empty() && !self.named.contains(node);
+        self.nodes.contains(node) && (is_only_needed || self.names(addr))
+    }
+
+    /// Whether to plan a stored object, whose block is `node` if it has one. If it has none or is
+    /// deposed, nothing refers to it: it goes by its address and by its module as a whole.
+    pub(crate) fn includes_object(
+        &self,
+        program: &Program,
+        node: Option<NodeId>,
+        addr: &ObjectAddr,
+    ) -> bool {
+        match node.filter(|_| addr.deposed.is_none()) {
+            _ if self.is_everything() => true,
+            Some(node) => self.includes(node, &addr.instance),
+            None => {
+                self.includes_loose(&addr.instance, program.find_call(&addr.instance.module.path()))
+            }
         }
+    }
+
+    fn includes_loose(&self, addr: &InstanceAddr, call: Option<CallNodes>) -> bool {
+        self.names_loose(addr, call) || call.is_some_and(|call| self.nodes.contains(call.end))
+    }
+
+    fn names_loose(&self, addr: &InstanceAddr, call: Option<CallNodes>) -> bool {
+        self.names(addr) && call.is_none_or(|call| !self.affected.contains(call.start))
     }
 
     /// Whether the options ask for the instance itself.
@@ -58,41 +136,17 @@ impl Selection {
     }
 }
 
-/// The resources that are not wholly excluded, and need nothing that is even partly excluded.
-fn unaffected(program: &Program, touched: &NodeSet, excludes: &[Target]) -> NodeSet {
-    let mut affected = program.no_nodes();
-    affected.extend(touched.iter().flat_map(|node| program.dependents(node)));
-    program.add_dependents(&mut affected);
-    let is_left = |node, addr| {
-        !affected.contains(node) && !excludes.iter().any(|exclude| covers_block(exclude, addr))
-    };
-    let mut left = program.no_nodes();
-    left.extend(
-        program
-            .resources()
-            .filter(|block| is_left(block.node, &block.addr))
-            .map(|block| block.node),
-    );
-    left
+fn loose_objects<'a>(program: &Program, state: &'a State) -> Loose<'a> {
+    let loose = state.objects.keys().filter_map(|ObjectAddr { instance, deposed }| {
+        let block = instance.block();
+        let call = program.find_call(&block.module)?;
+        (deposed.is_some() || program.find_resource(&block).is_none()).then_some((instance, call))
+    });
+    loose.collect()
 }
 
 fn covers_block(address: &Target, block: &BlockAddr) -> bool {
     let has_keys = matches!(address, Target::Instance(_))
         || address.module().0.iter().any(|step| !step.key.is_none());
     !has_keys && address.touches(block)
-}
-
-/// Adds what the resources need, and the root outputs that rest on them and on no other.
-fn with_needs_and_outputs(program: &Program, mut set: NodeSet) -> NodeSet {
-    program.add_needs(&mut set);
-    let (mut on_selected, mut on_others) = (program.no_nodes(), program.no_nodes());
-    for block in program.resources() {
-        if set.contains(block.node) { &mut on_selected } else { &mut on_others }.insert(block.node);
-    }
-    program.add_dependents(&mut on_selected);
-    program.add_dependents(&mut on_others);
-    let outputs = program.root_outputs().map(|(_, node)| node);
-    set.extend(outputs.filter(|node| on_selected.contains(*node) && !on_others.contains(*node)));
-    program.add_needs(&mut set);
-    set
 }

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
-use purlin_model::{BlockAddr, ResourceMode, dependency_order};
-use purlin_syntax::Diagnostic;
+use purlin_model::{BlockAddr, InstanceKey, ResourceMode, dependency_order};
+use purlin_syntax::{Diagnostic, Diagnostics};
 use rustc_hash::FxHashSet;
 
 use super::*;
+
+pub(super) struct Gating {
+    blocks: Vec<NodeId>,
+    calls: Vec<NodeId>,
+}
 
 pub(super) fn order(layout: &Layout, nodes: &[Node]) -> Result<Vec<NodeId>, Diagnostic> {
     match dependency_order(nodes.len(), |index| {
@@ -42,24 +46,14 @@ fn cycle_error(layout: &Layout, nodes: &[Node], cycle: &[usize]) -> Diagnostic {
     problem
 }
 
-/// Everything that a `create_before_destroy` resource needs must be replaced in the same way.
-pub(super) fn spread_create_before_destroy(nodes: &[Node], order: &[NodeId]) -> NodeSet {
-    let mut set = NodeSet(FixedBitSet::with_capacity(nodes.len()));
-    for &id in order.iter().rev() {
-        let node = &nodes[id.index()];
-        if set.contains(id)
-            || matches!(&node.code, Code::Resource(b) if b.config.create_before_destroy == Some(true))
-        {
-            set.insert(id);
-            set.0.extend(node.needs.iter().map(|need| need.node.index()));
-        }
-    }
-    set
-}
-
 impl Program {
-    pub fn creates_before_destroy(&self, node: NodeId) -> bool {
-        self.create_before_destroy.contains(node)
+    /// Everything that a `create_before_destroy` resource among these needs is replaced in the same way.
+    pub fn create_before_destroy_among(&self, nodes: &NodeSet) -> NodeSet {
+        let mut set = self.no_nodes();
+        let asking = self.resources().filter(|it| it.config.create_before_destroy == Some(true));
+        set.extend(asking.map(|block| block.node).filter(|node| nodes.contains(*node)));
+        self.add_needs(&mut set);
+        set
     }
 
     /// Every node, after all that it needs.
@@ -78,6 +72,17 @@ impl Program {
             .iter()
             .filter(|need| need.kind.is_whole())
             .map(|need| (need.node, need.span))
+    }
+
+    /// The resource instances that the node refers to by a literal key.
+    pub fn keyed_needs(&self, node: NodeId) -> impl Iterator<Item = (NodeId, InstanceKey)> {
+        let Node { code, references, .. } = &self.nodes[node.index()];
+        references.list().iter().chain(code.references()).filter_map(|reference| {
+            let Subject::Resource { node, key } = &reference.subject else { return None };
+            let key = key.as_ref().filter(|key| is_literal(key))?;
+            let key = purlin_lang::evaluate_constant(key, &mut Diagnostics::new());
+            Some((*node, InstanceKey::from_value(&key)?))
+        })
     }
 
     /// The reverse of [`Program::whole_needs`].
@@ -158,33 +163,58 @@ impl Program {
             .map(|need| need.node)
     }
 
-    /// The resources among `starts` and all that those need.
-    fn resources_behind(
-        &self,
-        starts: impl IntoIterator<Item = NodeId>,
-    ) -> impl Iterator<Item = &ResourceBlock> {
+    /// `starts` and all that those need.
+    fn behind(&self, starts: impl IntoIterator<Item = NodeId>) -> FxHashSet<NodeId> {
         let (mut pending, mut seen) = (Vec::from_iter(starts), FxHashSet::default());
         while let Some(node) = pending.pop() {
             if seen.insert(node) {
                 pending.extend(self.stored_needs(node));
             }
         }
-        seen.into_iter().filter_map(|node| self.resource(node))
+        seen
+    }
+
+    fn resources_behind(
+        &self,
+        starts: impl IntoIterator<Item = NodeId>,
+    ) -> impl Iterator<Item = &ResourceBlock> {
+        self.behind(starts).into_iter().filter_map(|node| self.resource(node))
+    }
+
+    fn is_call_end(&self, node: &NodeId) -> bool {
+        matches!(self.layout.decl(*node), Decl::CallEnd(..))
+    }
+
+    /// The ends of the calls that the block needs as wholes, directly or not.
+    pub fn needed_calls<'a>(&self, block: &'a ResourceBlock) -> &'a [NodeId] {
+        block.needed_calls.get_or_init(|| {
+            let behind = self.behind(self.stored_needs(block.node));
+            behind.into_iter().filter(|node| self.is_call_end(node)).collect()
+        })
     }
 
     /// The blocks whose pending changes put off reading this data source or opening this ephemeral resource.
     pub fn gating<'a>(&self, block: &'a ResourceBlock) -> &'a [NodeId] {
+        &self.gates(block).blocks
+    }
+
+    /// The ends of the calls in which any pending change does so.
+    pub fn gating_calls<'a>(&self, block: &'a ResourceBlock) -> &'a [NodeId] {
+        &self.gates(block).calls
+    }
+
+    fn gates<'a>(&self, block: &'a ResourceBlock) -> &'a Gating {
         block.gating.get_or_init(|| {
-            let (mut gating, mut deep) = (Vec::new(), Vec::new());
+            let (mut blocks, mut deep) = (Vec::new(), Vec::new());
             let has_conditions =
                 !block.config.preconditions.is_empty() || !block.config.postconditions.is_empty();
             for need in &self.nodes[block.node.index()].needs {
                 match self.resource(need.node) {
                     _ if has_conditions => deep.push(need.node),
                     Some(other) if other.addr.resource.mode == ResourceMode::Managed => {
-                        gating.push(need.node)
+                        blocks.push(need.node)
                     }
-                    Some(_) if need.kind == NeedKind::DependsOn => gating.push(need.node),
+                    Some(_) if need.kind == NeedKind::DependsOn => blocks.push(need.node),
                     None if need.kind == NeedKind::DependsOn => deep.push(need.node),
                     _ => {}
                 }
@@ -196,14 +226,15 @@ impl Program {
                     needs.filter(|need| need.kind == NeedKind::DependsOn).map(|need| need.node),
                 );
             }
-            gating.extend(self.resources_behind(deep).map(|other| other.node));
-            gating.retain(|node| {
+            blocks.extend(self.behind(deep));
+            let calls = blocks.iter().copied().filter(|node| self.is_call_end(node)).collect();
+            blocks.retain(|node| {
                 self.resource(*node)
                     .is_some_and(|b| b.addr.resource.mode != block.addr.resource.mode)
             });
-            gating.sort();
-            gating.dedup();
-            gating
+            blocks.sort();
+            blocks.dedup();
+            Gating { blocks, calls }
         })
     }
 
@@ -216,6 +247,44 @@ impl Program {
             }
         }
         seen.into_iter().filter_map(|node| self.resource(node))
+    }
+
+    /// The root outputs that an apply of only the `selected` nodes sets: as in OpenTofu, those that
+    /// rest on a selected resource and on no other, among the nodes that the apply keeps in view.
+    pub fn outputs_of_partial_apply(&self, changing: &NodeSet, selected: &NodeSet) -> Vec<NodeId> {
+        let in_view = self.in_view_of_apply(changing);
+        let (mut on_selected, mut on_others) = (self.no_nodes(), self.no_nodes());
+        for &node in self.order.iter().filter(|node| in_view.contains(**node)) {
+            for (set, is_selected) in [(&mut on_selected, true), (&mut on_others, false)] {
+                if self.needs(node).any(|need| set.contains(need))
+                    || (self.resource(node).is_some() && selected.contains(node) == is_selected)
+                {
+                    set.insert(node);
+                }
+            }
+        }
+        let outputs = self.root_outputs().map(|(_, node)| node);
+        outputs.filter(|node| on_selected.contains(*node) && !on_others.contains(*node)).collect()
+    }
+
+    /// What changes or is a root output, and what those need. An output alone keeps only values.
+    fn in_view_of_apply(&self, changing: &NodeSet) -> NodeSet {
+        let mut kept = changing.clone();
+        kept.extend(self.root_outputs().map(|(_, node)| node));
+        for &node in self.order.iter().rev() {
+            if !kept.contains(node) {
+                continue;
+            }
+            let is_root = self.layout.module_of(node) == ModuleId::ROOT;
+            let keeps = |need: &NodeId| match (self.layout.decl(node), self.layout.decl(*need)) {
+                (Decl::Output(_), Decl::Resource(..)) => !is_root,
+                (Decl::CallEnd(..), inner) => matches!(inner, Decl::Output(_)),
+                _ => true,
+            };
+            kept.extend(self.stored_needs(node).filter(keeps));
+        }
+        kept.extend(self.nodes().filter(|node| self.is_call_end(node)));
+        kept
     }
 
     /// The variables of a called module that one of its nodes, or the call's end, needs.

@@ -214,11 +214,7 @@ impl<'a> Compiler<'a> {
     /// Works out the node's edges.
     fn link(&mut self, node: NodeId, code: Code, references: References) -> Node {
         let layout = self.layout;
-        let more = match &code {
-            Code::Argument(more) | Code::Provider { for_each: more, .. } => more.list(),
-            Code::Resource(block) => block.references.list(),
-            _ => &[],
-        };
+        let more = code.references();
         let mut needs: Vec<Need> =
             references.list().iter().chain(more).filter_map(Reference::need).collect();
         if let Decl::Variable(_) = layout.decl(node) {

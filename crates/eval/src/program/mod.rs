@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use fixedbitset::FixedBitSet;
 use purlin_config::{Config, Removed};
 use purlin_lang::BlockExpr;
-use purlin_model::{BlockAddr, ProviderConfigAddr, Provisioners, Schemas};
+use purlin_model::{BlockAddr, ModulePath, ProviderConfigAddr, Provisioners, Schemas};
 use purlin_syntax::{Diagnostics, Span};
 use purlin_value::Str;
 
@@ -78,7 +78,6 @@ pub struct Program {
     order: Vec<NodeId>,
     dependents: OnceLock<Vec<Vec<(NodeId, NeedKind)>>>,
     text_ranks: OnceLock<Vec<u32>>,
-    create_before_destroy: NodeSet,
     removed: Vec<(Arc<Removed>, Vec<ProvisionerExpr>)>,
 }
 
@@ -116,6 +115,23 @@ pub(crate) enum Code {
     Unused,
 }
 
+impl Code {
+    fn references(&self) -> &[Reference] {
+        match self {
+            Code::Argument(more) | Code::Provider { for_each: more, .. } => more.list(),
+            Code::Resource(block) => block.references.list(),
+            _ => &[],
+        }
+    }
+}
+
+/// Everything in a called module comes after `start` and before `end`.
+#[derive(Clone, Copy)]
+pub struct CallNodes {
+    pub start: NodeId,
+    pub end: NodeId,
+}
+
 /// An edge of the block-level graph.
 #[derive(Clone, Copy)]
 pub(crate) struct Need {
@@ -146,14 +162,12 @@ impl Program {
         let layout = Layout::new(config, environment, problems);
         let compile::Compiled { nodes, removed } = compile::compile(&layout, environment, problems);
         let order = problems.take(analysis::order(&layout, &nodes))?;
-        let create_before_destroy = analysis::spread_create_before_destroy(&nodes, &order);
         Some(Program {
             layout,
             nodes,
             order,
             dependents: OnceLock::new(),
             text_ranks: OnceLock::new(),
-            create_before_destroy,
             removed,
         })
     }
@@ -190,6 +204,11 @@ impl Program {
     pub fn find_resource(&self, addr: &BlockAddr) -> Option<&ResourceBlock> {
         let module = self.layout.find_module(addr.module.0.iter())?;
         self.resource(*self.layout.module(module).resources.get(&addr.resource)?)
+    }
+
+    pub fn find_call(&self, module: &ModulePath) -> Option<CallNodes> {
+        let start = self.layout.module(self.layout.find_module(module.0.iter())?).call?;
+        Some(CallNodes { start, end: Layout::end_of_call(start) })
     }
 
     /// The provider configurations in use.

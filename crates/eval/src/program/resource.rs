@@ -35,7 +35,8 @@ pub struct ResourceBlock {
     /// The parts of the body that are the same for every instance, sorted.
     pub(crate) shared: Vec<Span>,
     pub(super) dependencies: OnceLock<Arc<[BlockAddr]>>,
-    pub(super) gating: OnceLock<Vec<NodeId>>,
+    pub(super) needed_calls: OnceLock<Vec<NodeId>>,
+    pub(super) gating: OnceLock<super::analysis::Gating>,
 }
 
 impl ResourceBlock {
@@ -172,6 +173,7 @@ impl<'a> Compiler<'a> {
             references,
             shared,
             dependencies: OnceLock::new(),
+            needed_calls: OnceLock::new(),
             gating: OnceLock::new(),
         }
     }
