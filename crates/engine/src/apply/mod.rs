@@ -245,7 +245,7 @@ impl Applier {
                     action => !matches!(action, Action::Delete | Action::Forget),
                 }));
             }
-            wanted.extend(program.outputs_of_partial_apply(&changing, self.selection.nodes()));
+            wanted.extend(program.outputs_of_partial_apply(&changing, self.selection.roots()));
             program.add_needs_as_far_as(&mut wanted, |node| self.is_left_out(node));
         }
         wanted

@@ -132,10 +132,23 @@ fn in_waves(work: Vec<Removal>) -> impl Iterator<Item = impl Iterator<Item = Vec
 type Objects<'a> = Vec<(&'a ObjectAddr, &'a Arc<Object>)>;
 
 impl Planner {
-    /// A target takes along whatever depends on it, and an exclusion spares whatever it depends on.
     fn doomed(&self) -> Objects<'_> {
-        let (mut doomed, mut spared): (Objects, Objects) =
-            self.state.objects.iter().partition(|(addr, _)| self.selection.names(&addr.instance));
+        // As in OpenTofu, a deposed object goes by its address alone.
+        let (current, deposed): (Objects, Objects) =
+            self.state.objects.iter().partition(|(addr, _)| addr.deposed.is_none());
+        let (doomed, spared): (Objects, Objects) =
+            current.into_iter().partition(|(addr, _)| self.selection.names(&addr.instance));
+        let mut doomed = self.follow_dependencies(doomed, spared);
+        doomed.extend(deposed.into_iter().filter(|(addr, _)| self.selection.names(&addr.instance)));
+        doomed
+    }
+
+    /// A target takes along whatever depends on it, and an exclusion spares whatever it depends on.
+    fn follow_dependencies<'a>(
+        &self,
+        mut doomed: Objects<'a>,
+        mut spared: Objects<'a>,
+    ) -> Objects<'a> {
         let (mut places, mut seen) = (Places::default(), 0);
         if !self.options().targets.is_empty() {
             while seen < doomed.len() {

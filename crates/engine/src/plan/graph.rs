@@ -152,8 +152,11 @@ impl<'a> Builder<'a> {
             let addr = &entries[change].change.addr.instance;
             self.groups.entry(addr.block()).or_default()[kind as usize].push((&addr.module, step));
         }
+        // As in OpenTofu, a deposed object goes by the current one's list. Its own is older, and
+        // can contradict those of the other objects.
         let stored = |change: usize| {
-            state.objects.get(&entries[change].change.addr).map(|object| &object.dependencies)
+            let current = entries[change].change.addr.instance.current();
+            state.objects.get(&current).map(|object| &object.dependencies)
         };
         for &Removal { change, step, kind } in removals {
             let module = &entries[change].change.addr.instance.module;
@@ -171,10 +174,8 @@ impl<'a> Builder<'a> {
         }
         for (change, step) in converges {
             let addr = &entries[change].change.addr.instance;
-            let configured =
-                program.find_resource(&addr.block()).map(|block| program.dependencies(block));
-            let stored = stored(change).filter(|stored| Some(*stored) != configured);
-            for needed in stored.into_iter().chain(configured).flat_map(|blocks| blocks.iter()) {
+            let configured = || Some(program.dependencies(program.find_resource(&addr.block())?));
+            for needed in stored(change).or_else(configured).into_iter().flat_map(|it| it.iter()) {
                 self.place(step, &addr.module, Side::After, needed, Kind::EarlyDelete);
                 self.place(step, &addr.module, Side::Before, needed, Kind::LateDelete);
             }

@@ -37,7 +37,7 @@ struct Watched {
     modules: Mutex<FxHashMap<ModuleAddr, Changes>>,
 }
 
-/// The changes to one resource.
+/// The changes to one resource's current objects.
 #[derive(Default)]
 struct Changes {
     any_pending: bool,
@@ -70,17 +70,16 @@ impl Ledger {
 
     /// Gives the change its number.
     pub(super) fn add(&self, node: Option<NodeId>, change: Change, provider_after: After) -> u32 {
-        if let Some(watched) = node.and_then(|node| self.watched.get(&node)) {
+        let current = node.filter(|_| change.addr.deposed.is_none());
+        if let Some(watched) = current.and_then(|node| self.watched.get(&node)) {
             let mut modules = watched.modules.lock();
             let changes = modules.entry(change.addr.instance.module.clone()).or_default();
             let modified = change.action == Action::Update || change.action.is_replace();
             changes.any_pending |= change.action != Action::NoOp;
             changes.any_modified |= modified;
-            if change.addr.deposed.is_none() {
-                let values =
-                    modified.then(|| (change.before.unmark_deep().0, change.after.unmark_deep().0));
-                changes.instances.insert(change.addr.instance.key.clone(), values);
-            }
+            let values =
+                modified.then(|| (change.before.unmark_deep().0, change.after.unmark_deep().0));
+            changes.instances.insert(change.addr.instance.key.clone(), values);
         }
         let mut entries = self.entries.lock();
         let number = entries.len() as u32;

@@ -97,6 +97,11 @@ impl Selection {
         &self.nodes
     }
 
+    /// The blocks that the options ask for, without what those need.
+    pub(crate) fn roots(&self) -> &NodeSet {
+        if self.targets.is_empty() { &self.nodes } else { &self.named }
+    }
+
     /// Whether to plan an instance of the block `node`.
     pub(crate) fn includes(&self, node: NodeId, addr: &InstanceAddr) -> bool {
         let is_only_needed = !self.targets.is_empty() && !self.named.contains(node);

@@ -249,10 +249,16 @@ impl Program {
         seen.into_iter().filter_map(|node| self.resource(node))
     }
 
-    /// The root outputs that an apply of only the `selected` nodes sets: as in OpenTofu, those that
-    /// rest on a selected resource and on no other, among the nodes that the apply keeps in view.
-    pub fn outputs_of_partial_apply(&self, changing: &NodeSet, selected: &NodeSet) -> Vec<NodeId> {
+    /// The root outputs that an apply of the `named` nodes and their needs sets: as in OpenTofu,
+    /// those that rest on such a resource and on no other, among the nodes that it keeps in view.
+    pub fn outputs_of_partial_apply(&self, changing: &NodeSet, named: &NodeSet) -> Vec<NodeId> {
         let in_view = self.in_view_of_apply(changing);
+        let mut selected = named.clone();
+        for &node in self.order.iter().rev().filter(|node| in_view.contains(**node)) {
+            if selected.contains(node) {
+                selected.extend(self.needs(node));
+            }
+        }
         let (mut on_selected, mut on_others) = (self.no_nodes(), self.no_nodes());
         for &node in self.order.iter().filter(|node| in_view.contains(**node)) {
             for (set, is_selected) in [(&mut on_selected, true), (&mut on_others, false)] {
