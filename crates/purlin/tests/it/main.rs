@@ -4,6 +4,7 @@ mod arguments;
 mod backends;
 mod clients;
 mod commands;
+mod differential;
 mod docs;
 mod init;
 mod interrupts;
