@@ -90,10 +90,12 @@ fn further_instances<'a>(tofu: &Record, purlin: &'a Record) -> Result<Vec<&'a st
 /// After a partial apply OpenTofu evaluates more outputs than it planned, even from objects that
 /// do not exist. Purlin need not fail where that fails.
 fn failed_only_in_outputs(record: &Record) -> bool {
-    let mut errors = record.events.iter().filter(|event| event["@level"] == "error");
+    let is_in_value = |error: &Json| {
+        let context = text(&error["diagnostic"]["snippet"]["context"]);
+        ["output", "locals", "module"].iter().any(|block| context.starts_with(block))
+    };
     record.outcome == Outcome::ApplyFailed
-        && errors
-            .all(|error| text(&error["diagnostic"]["snippet"]["context"]).starts_with("output"))
+        && record.events.iter().filter(|event| event["@level"] == "error").all(is_in_value)
 }
 
 fn failed_only_in(record: &Record, addresses: &[&str]) -> bool {
