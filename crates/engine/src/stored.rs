@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use purlin_eval::{Failed, ResourceBlock};
+use purlin_eval::{Failed, Instances, ResourceBlock};
 use purlin_model::{
     Attributes, BlockAddr, Identity, InstanceAddr, InstanceKey, ModuleAddr, MoveRequest, Object,
     ObjectAddr, Operation, RemoteObject, ResourceAddr, Schema, State,
@@ -203,4 +203,16 @@ pub(crate) fn stored_keys(
         .filter(|(found, _)| found.deposed.is_none())
         .map(|(found, _)| found.instance.key.clone())
         .collect()
+}
+
+/// The current objects of a block, in one module instance, that are not among the declared ones.
+pub(crate) fn undeclared(
+    state: &State,
+    block: &ResourceBlock,
+    module: &ModuleAddr,
+    declared: &Instances,
+) -> Vec<ObjectAddr> {
+    let addr = ResourceAddr { module: module.clone(), resource: block.addr.resource.clone() };
+    let keys = stored_keys(state, block, module).into_iter().filter(|key| !declared.contains(key));
+    keys.map(|key| addr.instance(key).current()).collect()
 }

@@ -102,7 +102,12 @@ impl LocalExec {
             return Err("Its working_dir is not a folder.".into());
         }
         let mut command = Command::new(self.find_program(words[0]));
-        command.args(&words[1..]).current_dir(folder).env_clear().envs(&self.local.env);
+        command
+            .arg0(words[0])
+            .args(&words[1..])
+            .current_dir(folder)
+            .env_clear()
+            .envs(&self.local.env);
         let variables = arguments.get("environment").and_then(Value::fields).unwrap_or_default();
         command.envs(variables.iter().filter_map(|(name, value)| Some((&**name, value.as_str()?))));
         Ok(command)

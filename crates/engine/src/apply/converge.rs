@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use purlin_config::When;
 use purlin_eval::{
-    Evaluation, Failed, FunctionSource, Host, Instance, Outcome, Ready, ResourceBlock,
+    Evaluation, Failed, FunctionSource, Host, Instance, Instances, Outcome, Ready, ResourceBlock,
 };
 use purlin_model::{
     Action, ApplyRequest, Change, InstanceKey, JournalEntry, ModuleAddr, ObjectAddr, Operation,
@@ -19,7 +19,7 @@ use crate::data::unread;
 use crate::diff::{Diff, Verdict};
 use crate::object;
 use crate::site::{Progress, Site, object_id};
-use crate::stored::{Live, stored_keys, stored_value};
+use crate::stored::{Live, stored_keys, stored_value, undeclared};
 
 #[async_trait]
 impl Host for Applier {
@@ -55,6 +55,26 @@ impl Host for Applier {
 
     fn fixed_keys(&self, block: &ResourceBlock, module: &ModuleAddr) -> Option<Vec<InstanceKey>> {
         self.is_left_out(block.node).then(|| stored_keys(&self.plan.prior_state, block, module))
+    }
+
+    async fn leftovers(
+        &self,
+        block: &ResourceBlock,
+        module: &ModuleAddr,
+        declared: &Instances,
+    ) -> Vec<(InstanceKey, Value)> {
+        if self.selection.is_everything() {
+            return Vec::new();
+        }
+        let state = &self.plan.prior_state;
+        let unplanned = undeclared(state, block, module, declared)
+            .into_iter()
+            .filter(|addr| self.find_change(addr).is_none());
+        unplanned
+            .filter_map(|addr| {
+                stored_value(state, &addr, &block.schema).map(|value| (addr.instance.key, value))
+            })
+            .collect()
     }
 
     async fn function_provider(

@@ -268,7 +268,9 @@ impl Applier {
             let planned = || {
                 plan.outputs
                     .get(name)
-                    .filter(|_| plan.mode == PlanMode::RefreshOnly)
+                    .filter(|_| {
+                        plan.mode == PlanMode::RefreshOnly && self.selection.is_everything()
+                    })
                     .map(|change| change.after.clone())
             };
             if let (Some(value), Some(output)) =

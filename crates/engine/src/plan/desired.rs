@@ -5,11 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use purlin_config::When;
 use purlin_eval::{
-    After, Evaluation, Failed, FunctionSource, Host, Instance, Outcome, Ready, ResourceBlock,
+    After, Evaluation, Failed, FunctionSource, Host, Instance, Instances, Outcome, Ready,
+    ResourceBlock,
 };
 use purlin_model::{
-    Action, BlockAddr, Change, Import, Object, ObjectAddr, PlanMode, Provider,
-    ProviderInstanceAddr, Reason, ResourceMode,
+    Action, BlockAddr, Change, Import, InstanceKey, ModuleAddr, Object, ObjectAddr, PlanMode,
+    Provider, ProviderInstanceAddr, Reason, ResourceMode,
 };
 use purlin_syntax::Diagnostic;
 use purlin_value::Value;
@@ -18,7 +19,7 @@ use super::Planner;
 use crate::data::unread;
 use crate::diff::Verdict;
 use crate::site::Site;
-use crate::stored::{Live, mark_sensitive, sensitive_paths, stored_value};
+use crate::stored::{Live, mark_sensitive, sensitive_paths, stored_value, undeclared};
 
 /// With more configurations of one provider than this, each starts only when an instance is ready for it.
 const MAX_EAGER_CONFIGURATIONS: usize = 3;
@@ -54,6 +55,27 @@ impl Host for Planner {
                 Box::pin(self.session.ephemeral(&addr, ready, put_off)).await
             }
         }
+    }
+
+    async fn leftovers(
+        &self,
+        block: &ResourceBlock,
+        module: &ModuleAddr,
+        declared: &Instances,
+    ) -> Vec<(InstanceKey, Value)> {
+        let only_refreshes = self.options().mode == PlanMode::RefreshOnly;
+        if self.selection.is_everything() && !only_refreshes {
+            return Vec::new();
+        }
+        if let Some(sweeps) = self.ledger.sweeps(Some(block.node)).filter(|_| only_refreshes) {
+            sweeps.wait().await;
+        }
+        let value = |addr: &ObjectAddr| match self.selection.includes(block.node, &addr.instance) {
+            true => self.ledger.kept_orphan(addr),
+            false => stored_value(&self.state, addr, &block.schema),
+        };
+        let orphans = undeclared(&self.state, block, module, declared).into_iter();
+        orphans.filter_map(|addr| value(&addr).map(|value| (addr.instance.key, value))).collect()
     }
 
     async fn function_provider(

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use purlin_eval::{After, Countdown, Evaluation, NodeId, Program, ResourceBlock, Trigger};
 use purlin_model::{
-    Action, Change, InstanceAddr, InstanceKey, ModuleAddr, Object, ObjectAddr, ResourceMode, State,
+    Action, Change, InstanceAddr, InstanceKey, ModuleAddr, Object, ObjectAddr, PlanMode,
+    ResourceMode, State,
 };
 use purlin_syntax::Diagnostic;
 use purlin_value::Value;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::PlanOptions;
 
 pub(super) struct Entry {
     pub(super) change: Change,
@@ -25,6 +28,8 @@ pub(super) struct Ledger {
     drift: Mutex<Vec<Change>>,
     /// New versions of stored objects; `None` for one that is gone.
     refreshed: Mutex<Vec<(ObjectAddr, Option<Arc<Object>>)>>,
+    /// The refreshed values of the orphans that a refresh-only plan leaves in place.
+    kept_orphans: Mutex<FxHashMap<ObjectAddr, Value>>,
     /// Only for the blocks that others ask about.
     watched: FxHashMap<NodeId, Watched>,
     /// The `-replace` addresses, and whether each has been met.
@@ -47,9 +52,10 @@ struct Changes {
 }
 
 impl Ledger {
-    pub(super) fn new(program: &Program, replace: &[InstanceAddr]) -> Self {
+    pub(super) fn new(program: &Program, options: &PlanOptions) -> Self {
         let mut watched = FxHashSet::default();
         for block in program.resources() {
+            watched.extend((options.mode == PlanMode::RefreshOnly).then_some(block.node));
             watched.extend(
                 block
                     .trigger_sources()
@@ -63,8 +69,11 @@ impl Ledger {
             entries: Mutex::default(),
             drift: Mutex::default(),
             refreshed: Mutex::default(),
+            kept_orphans: Mutex::default(),
             watched: watched.into_iter().map(|node| (node, Watched::default())).collect(),
-            replacements: Mutex::new(replace.iter().map(|addr| (addr.clone(), false)).collect()),
+            replacements: Mutex::new(
+                options.replace.iter().map(|addr| (addr.clone(), false)).collect(),
+            ),
         }
     }
 
@@ -93,6 +102,14 @@ impl Ledger {
 
     pub(super) fn set_object(&self, addr: &ObjectAddr, object: Option<Arc<Object>>) {
         self.refreshed.lock().push((addr.clone(), object));
+    }
+
+    pub(super) fn keep_orphan(&self, addr: &ObjectAddr, value: Value) {
+        self.kept_orphans.lock().insert(addr.clone(), value);
+    }
+
+    pub(super) fn kept_orphan(&self, addr: &ObjectAddr) -> Option<Value> {
+        self.kept_orphans.lock().get(addr).cloned()
     }
 
     /// Counts the unfinished searches for a block's orphans, if anything waits for them.

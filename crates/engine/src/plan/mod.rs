@@ -163,7 +163,7 @@ impl Planner {
             create_before_destroy: program.create_before_destroy_among(selection.nodes()),
             strays: Strays::among(program, state.objects.keys().map(|addr| &addr.instance)),
             selection,
-            ledger: Ledger::new(program, &options.replace),
+            ledger: Ledger::new(program, options),
             state: Arc::new(state),
             is_second_pass,
         })

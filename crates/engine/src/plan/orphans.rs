@@ -136,7 +136,11 @@ impl Planner {
         let site = Site::open(&self.session, run, addr, block, provider).await?;
         let live = self.bring_up_to_date(&site, object, refresh).await?;
         self.ledger.set_object(addr, site.encode(&live)?);
-        if live.value.is_null() || self.options().mode == PlanMode::RefreshOnly {
+        if live.value.is_null() {
+            return Ok(());
+        }
+        if self.options().mode == PlanMode::RefreshOnly {
+            self.ledger.keep_orphan(addr, site.mark(&live.value));
             return Ok(());
         }
         let forget = self.forgets(&site);

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use purlin_model::{InstanceKey, ModuleAddr, Provider, ProviderAddr, ProviderInstanceAddr};
 use purlin_value::Value;
 
-use super::{After, Evaluation, Instance};
+use super::{After, Evaluation, Instance, Instances};
 use crate::ResourceBlock;
 
 #[async_trait]
@@ -17,6 +17,17 @@ pub trait Host: Send + Sync {
     /// The keys of a resource's instances, if they come from elsewhere than its `count` or `for_each`.
     fn fixed_keys(&self, _block: &ResourceBlock, _module: &ModuleAddr) -> Option<Vec<InstanceKey>> {
         None
+    }
+
+    /// Objects that the configuration no longer asks for, but that this run leaves in place.
+    /// References to the whole resource still see them.
+    async fn leftovers(
+        &self,
+        _block: &ResourceBlock,
+        _module: &ModuleAddr,
+        _declared: &Instances,
+    ) -> Vec<(InstanceKey, Value)> {
+        Vec::new()
     }
 
     /// A running provider on which to call a function.

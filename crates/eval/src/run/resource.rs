@@ -21,6 +21,7 @@ use crate::{NodeId, ResourceBlock};
 pub struct Instances(pub(super) Arc<Expansion>);
 
 pub(super) struct Expansion {
+    module: ModuleAddr,
     pub(super) keys: Keys,
     pub(super) after: After,
     pub(super) memo: Memo,
@@ -70,6 +71,8 @@ impl Instances {
                 waits.add_member(outcome.after);
                 values.extend(outcome.value.clone().map(|value| (key.clone(), value)));
             }
+            values.extend(run.0.host.leftovers(block, &self.0.module, self).await);
+            values.sort_by(|(a, _), (b, _)| a.cmp(b));
             let ty = block.schema.block.ty();
             let absent =
                 if values.is_empty() { Value::dynamic() } else { Value::unknown(ty.clone()) };
@@ -136,6 +139,7 @@ impl Evaluation {
             keys.keys.iter().cloned(),
         );
         let instances = Instances(Arc::new(Expansion {
+            module: frame.addr.clone(),
             outcomes: keys.keys.iter().map(|_| SetOnce::new()).collect(),
             after: self.0.steps.join(waits),
             memo: Memo::new(&block.shared),
