@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use purlin_eval::{After, Evaluation, Failed, ImportRequest, NodeId, Presence, Program};
-use purlin_model::{Action, Change, Import, InstanceKey, PlanMode, ProviderInstanceAddr, Reason};
+use purlin_model::{
+    Action, Change, Import, InstanceKey, PlanMode, ProviderInstanceAddr, Reason, State,
+};
 use purlin_syntax::Diagnostic;
 
 use super::{PlanOptions, Planner};
@@ -18,7 +20,17 @@ fn homeless(program: &Program) -> impl Iterator<Item = (NodeId, &Arc<purlin_conf
     blocks.filter(|(_, import)| program.find_resource(&import.block).is_none())
 }
 
-pub(super) fn check_targets(program: &Program, options: &PlanOptions) -> Vec<Diagnostic> {
+pub(super) fn check_targets(
+    program: &Program,
+    state: &State,
+    options: &PlanOptions,
+) -> Vec<Diagnostic> {
+    // A destroy imports nothing, but as in OpenTofu the plan that refreshes for it checks this much.
+    let is_due = match options.mode {
+        PlanMode::Normal => true,
+        PlanMode::Destroy => options.refresh && !state.is_empty(),
+        PlanMode::RefreshOnly => false,
+    };
     let problem =
         |(_, import): (_, &Arc<purlin_config::Import>)| {
             let problem = no_target(&import.block).at(import.span);
@@ -32,7 +44,7 @@ pub(super) fn check_targets(program: &Program, options: &PlanOptions) -> Vec<Dia
                 )),
             }
         };
-    homeless(program).filter(|_| options.mode == PlanMode::Normal).filter_map(problem).collect()
+    homeless(program).filter(|_| is_due).filter_map(problem).collect()
 }
 
 /// The evaluation must have finished.

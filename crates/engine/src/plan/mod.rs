@@ -119,7 +119,7 @@ async fn checked_plan(
     problems.append(&mut found);
     problems.append(&mut validate_removed(&context.config));
     problems.extend(moved::check_targets(&moves, &options));
-    problems.extend(imports::check_targets(&compiled.program, &options));
+    problems.extend(imports::check_targets(&compiled.program, &state, &options));
     problems.extend(warnings(context, &options));
     if problems.has_errors() {
         return None;
