@@ -10,6 +10,7 @@ use purlin_syntax::Diagnostic;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::grpc::{CallError, Channel, frame};
+use crate::pool::is_self_contained;
 use crate::process::{Log, Process};
 use crate::proto::{Protocol, Rpc, STDIO_URL, StdioData};
 
@@ -104,7 +105,9 @@ impl Connection {
 
     /// From now on the provider may hold something that it should get the chance to release.
     pub(crate) fn mark_used(&self) {
-        self.process.iter().for_each(|process| process.end_gracefully_through(&self.channel));
+        if !is_self_contained(&self.provider) {
+            self.process.iter().for_each(|process| process.end_gracefully_through(&self.channel));
+        }
     }
 
     pub(crate) async fn close(&self) {

@@ -5,7 +5,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use tokio::net::{TcpStream, UnixStream};
 use crate::connection::Connection;
 use crate::environment::Environment;
 use crate::grpc::Channel;
-use crate::process::{Log, Process, Roster};
+use crate::process::{Log, Process, Program, Roster};
 use crate::proto::Protocol;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -61,10 +60,12 @@ impl Launcher {
         let socket_dir = self
             .socket_dir()
             .map_err(|error| format!("Cannot make a folder for its socket: {error}."))?;
-        let mut command = Command::new(executable);
-        command.current_dir(&self.environment.working_dir);
-        command.env_clear().envs(self.environment.for_process(&self.provider, socket_dir.path()));
-        let spawned = Process::spawn(command, socket_dir, self.log()).await;
+        let program = Program {
+            path: executable.to_owned(),
+            dir: self.environment.working_dir.clone(),
+            env: self.environment.for_process(&self.provider, socket_dir.path()),
+        };
+        let spawned = Process::spawn(program, socket_dir, self.log()).await;
         let (process, first_line) = spawned.map_err(|error| cannot_run(executable, &error))?;
         self.roster.add(&process);
 

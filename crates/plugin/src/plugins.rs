@@ -18,7 +18,7 @@ use crate::connection::Connection;
 use crate::environment::Environment;
 use crate::instance::Instance;
 use crate::launch::{Launcher, Origin};
-use crate::pool::Pool;
+use crate::pool::{Pool, is_self_contained};
 use crate::process::Roster;
 use crate::reattach;
 use crate::recall::CleanAnswers;
@@ -94,7 +94,7 @@ impl Plugins {
 
     /// The pool that runs a provider, and its package's hash.
     fn pool_of<'a>(&'a self, plugin: &'a Plugin) -> Option<(&'a Pool, &'a str)> {
-        let pool = self.pool.as_ref().filter(|_| Pool::takes(&plugin.launcher.provider));
+        let pool = self.pool.as_ref().filter(|_| is_self_contained(&plugin.launcher.provider));
         pool.zip(plugin.hash.as_deref())
     }
 

@@ -15,7 +15,11 @@ use crate::launch::Launcher;
 use crate::process::Roster;
 use crate::schema::{self, LazySchema};
 
-const SELF_CONTAINED: [&str; 4] = ["cloudinit", "null", "random", "time"];
+pub(crate) fn is_self_contained(provider: &ProviderAddr) -> bool {
+    [ProviderAddr::DEFAULT_HOST, ProviderAddr::TERRAFORM_HOST].contains(&&*provider.host)
+        && &*provider.namespace == "hashicorp"
+        && ["cloudinit", "null", "random", "time"].contains(&&*provider.name)
+}
 
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<Instance>>>>;
 
@@ -30,12 +34,6 @@ impl Pool {
     /// Ends every process. They are started again if they are needed afterwards.
     pub async fn shutdown(&self) {
         self.roster.end_all().await;
-    }
-
-    pub(crate) fn takes(provider: &ProviderAddr) -> bool {
-        [ProviderAddr::DEFAULT_HOST, ProviderAddr::TERRAFORM_HOST].contains(&&*provider.host)
-            && &*provider.namespace == "hashicorp"
-            && SELF_CONTAINED.contains(&&*provider.name)
     }
 
     /// The package's process, configured before anyone gets it so that no call overlaps that.

@@ -57,6 +57,11 @@ impl Workdir {
             .collect())
     }
 
+    /// Begins at once, in the background.
+    pub(crate) fn start_providers(&self) -> impl Future<Output = Outcome<Installed>> + use<> {
+        self.blocking(|workdir| workdir.installed_providers(Start::Now))
+    }
+
     pub(crate) fn installed_providers(&self, start: Start) -> Outcome<Installed> {
         let cli_config = Arc::new(self.cli_config()?);
         let lock = LockFile::read(&self.settings.dir, &self.sources())?;

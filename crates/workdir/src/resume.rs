@@ -63,8 +63,15 @@ impl Workdir {
     pub async fn resume(&self, planned: &mut Planned, options: StateOptions) -> Outcome<Resumed> {
         let config = planned.context.config.clone();
         let load = move |_: &Workdir| Ok((config, Default::default()));
-        let (gathered, _) =
-            self.gather(load, Workdir::recorded_backend, options, "OperationTypeApply").await?;
+        let (gathered, _) = self
+            .gather(
+                self.start_providers(),
+                load,
+                Workdir::recorded_backend,
+                options,
+                "OperationTypeApply",
+            )
+            .await?;
         let staleness = check_fresh(&planned.plan, &gathered.stored.state).err();
         let Run { context, state, writer } = self.start_run(gathered).await?;
         planned.schemas = purlin_engine::schemas(&context, &state).await?;

@@ -15,7 +15,7 @@ use purlin_syntax::{Diagnostic, Diagnostics};
 use crate::backend::StoredStates;
 use crate::hosts::Hosts;
 use crate::load::{HERE, Loaded};
-use crate::providers::{Installed, Start, requirements};
+use crate::providers::{Installed, requirements};
 use crate::writer::StateWriter;
 use crate::{OpenState, Outcome, StateOptions, Workdir};
 
@@ -38,7 +38,7 @@ impl Workdir {
     /// Checks the configuration in `dir`, or else the root module's, without reading any state.
     /// With a `test_dir`, also checks the test files and their helper modules.
     pub async fn validate(&self, dir: Option<String>, test_dir: Option<String>) -> Outcome<()> {
-        let installed = self.blocking(|workdir| workdir.installed_providers(Start::Now));
+        let installed = self.start_providers();
         let loaded = self.blocking(move |workdir| {
             workdir.load(dir.as_deref().unwrap_or(HERE), Purpose::Validate, test_dir.as_deref())
         });
@@ -87,26 +87,31 @@ impl Workdir {
         operation: &'static str,
     ) -> Outcome<(Gathered, Inputs)> {
         let dir = dir.unwrap_or_else(|| HERE.to_owned());
-        // First, so that its questions do not race with those of the loading.
+        let installed = self.start_providers();
+        // Before the loading, so that the questions of the two do not race.
         let settings_dir = dir.clone();
-        self.blocking(move |workdir| workdir.encryption_in(&settings_dir)).await?;
+        if let Err(errors) = self.blocking(move |it| it.encryption_in(&settings_dir)).await {
+            // A provider that started after the run's end would not be closed.
+            let _ = installed.await;
+            return Err(errors);
+        }
         let load = move |workdir: &Workdir| {
             let Loaded { config, inputs, .. } =
                 workdir.timed(Stint::Load, || workdir.load_with_backend(&dir, Purpose::Run))?;
             Ok((config, workdir.complete_inputs(inputs)?))
         };
-        self.gather(load, Workdir::recorded_backend, options, operation).await
+        self.gather(installed, load, Workdir::recorded_backend, options, operation).await
     }
 
-    /// Starts providers and opens the state while `load` runs. If that fails, it stops waiting for the lock.
+    /// Opens the state while `load` runs. If that fails, it stops waiting for the lock.
     pub(crate) async fn gather(
         &self,
+        installed: impl Future<Output = Outcome<Installed>>,
         load: impl FnOnce(&Workdir) -> Outcome<(Arc<Config>, Inputs)> + Send + 'static,
         backend: impl FnOnce(&Workdir) -> Outcome<Backend> + Send + 'static,
         options: StateOptions,
         operation: &'static str,
     ) -> Outcome<(Gathered, Inputs)> {
-        let installed = self.blocking(|workdir| workdir.installed_providers(Start::Now));
         let loaded = self.blocking(load);
         let give_up = self.settings.cancel.child_token();
         let stored = self.blocking({

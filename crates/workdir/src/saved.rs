@@ -95,8 +95,9 @@ impl Workdir {
                 Ok((config, inputs))
             }
         };
-        let (gathered, ephemeral_inputs) =
-            self.gather(load, |_| Ok(backend), options, "OperationTypeApply").await?;
+        let (gathered, ephemeral_inputs) = self
+            .gather(self.start_providers(), load, |_| Ok(backend), options, "OperationTypeApply")
+            .await?;
         check_fresh(&saved.plan, &gathered.stored.state)?;
         if gathered.installed.lock_text() != saved.lock_file {
             return Err(Diagnostic::error("Inconsistent dependency lock file")

@@ -12,7 +12,7 @@ use purlin_testing::Suite;
 use tokio_util::sync::CancellationToken;
 
 use crate::load::{HERE, Loaded};
-use crate::providers::{Start, requirements};
+use crate::providers::requirements;
 use crate::run::both;
 use crate::{Outcome, Workdir, io_error};
 
@@ -29,7 +29,7 @@ impl Workdir {
     /// Opens neither the backend nor the state.
     pub async fn tests(&self, options: TestOptions) -> Outcome<Suite> {
         let TestOptions { test_dir, filter, verbose, abort } = options;
-        let installed = self.blocking(|workdir| workdir.installed_providers(Start::Now));
+        let installed = self.start_providers();
         let loaded = self.blocking(move |workdir| {
             let mut loaded = workdir.load(HERE, Purpose::Test, Some(&test_dir))?;
             let mut problems = select(&mut loaded.tests, &filter);

@@ -36,6 +36,11 @@ impl Examined {
         Ok(Self { folder, hash, files })
     }
 
+    /// Whether [`Self::of`] would read none of the files.
+    pub(super) fn is_remembered(folder: &Path, cache: &Path) -> bool {
+        list(folder).is_ok_and(|files| Entry::new(cache, &files).read().is_some())
+    }
+
     /// Carries the checksum over to the same files after they were renamed or linked, not written.
     pub(super) fn moved_to(&self, folder: &Path, cache: Option<&Path>) -> io::Result<Self> {
         let files = list(folder)?;

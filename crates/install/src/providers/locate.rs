@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use purlin_model::{Constraints, ProviderAddr, Version};
 use purlin_syntax::{Diagnostic, Diagnostics};
 
+use super::hash::Examined;
 use super::package::{Checked, executable_in};
 use super::{
     LOCK_FILE, LockFile, Providers, Requirements, accepts_locked, outside_constraints, unusable,
@@ -36,13 +37,24 @@ impl Providers<'_> {
         let wanted: Vec<_> = (required.iter())
             .filter(|(provider, _)| !provider.is_builtin() && !self.reattached.contains(provider))
             .collect();
-        // A package that has not been seen before can take a second to hash.
-        let results = in_parallel(&wanted, |(it, constraints)| self.find(it, constraints, locks));
+        let find = |&(provider, constraints): &(_, _)| self.find(provider, constraints, locks);
+        // A new package can take a second to hash, and a known one less than a thread takes to start.
+        let results = if wanted.iter().all(|(provider, _)| self.is_remembered(provider, locks)) {
+            wanted.iter().map(find).collect()
+        } else {
+            in_parallel(&wanted, find)
+        };
         let (mut found, mut problems) = (BTreeMap::new(), Diagnostics::new());
         for ((provider, _), result) in wanted.into_iter().zip(results) {
             found.extend(problems.take(result).map(|located| (provider.clone(), located)));
         }
         if problems.has_errors() { Err(problems) } else { Ok(found) }
+    }
+
+    fn is_remembered(&self, provider: &ProviderAddr, locks: &LockFile) -> bool {
+        locks.find(provider).zip(self.cache_dir).is_some_and(|((address, lock), cache)| {
+            Examined::is_remembered(&self.package_folder(address, &lock.version), cache)
+        })
     }
 
     fn find(

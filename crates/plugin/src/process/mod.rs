@@ -1,11 +1,14 @@
 //! Provider processes, from their start to an account of their end.
 
+mod child;
 mod log;
 mod output;
 mod spawn;
+#[cfg(target_os = "linux")]
+mod vfork;
 
 use std::io;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -20,6 +23,8 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::log::Log;
 use self::output::LastWords;
+pub(crate) use self::spawn::Program;
+use self::spawn::Spawned;
 use crate::grpc::{Channel, frame};
 use crate::proto::{Rpc, SHUTDOWN_URL};
 
@@ -45,21 +50,19 @@ pub(crate) struct Process {
 impl Process {
     /// Also gives the first line of standard output, or an error if there will be none.
     pub(crate) async fn spawn(
-        command: Command,
+        program: Program,
         socket_dir: TempDir,
         log: Log,
     ) -> io::Result<(Arc<Self>, oneshot::Receiver<String>)> {
-        let (mut child, tether) = spawn::tethered(command).await?;
-        let first_line =
-            output::watch_stdout(child.stdout.take().expect("spawned with pipes"), log.clone());
-        let last_words =
-            output::watch_stderr(child.stderr.take().expect("spawned with pipes"), log);
+        let Spawned { mut child, tether, stdout, stderr } = spawn::tethered(program).await?;
+        let first_line = output::watch_stdout(stdout, log.clone());
+        let last_words = output::watch_stderr(stderr, log);
         let kill = CancellationToken::new();
         let (exited, exit) = watch::channel(None);
         let killed = kill.clone();
         tokio::spawn(async move {
             if killed.run_until_cancelled(child.wait()).await.is_none() {
-                let _ = child.start_kill();
+                child.kill();
             }
             let status = child.wait().await;
             tether.release().await;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdout};
+use tokio::net::unix::pipe;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -19,7 +19,7 @@ const TAIL_LINES: usize = 20;
 const TAIL_LINE_LEN: usize = 1000;
 
 /// Gives the first line, which is the handshake.
-pub(super) fn watch_stdout(stdout: ChildStdout, log: Log) -> oneshot::Receiver<String> {
+pub(super) fn watch_stdout(stdout: pipe::Receiver, log: Log) -> oneshot::Receiver<String> {
     let (sender, first_line) = oneshot::channel();
     let mut sender = Some(sender);
     tokio::spawn(for_each_line(stdout, move |line| match sender.take() {
@@ -29,7 +29,7 @@ pub(super) fn watch_stdout(stdout: ChildStdout, log: Log) -> oneshot::Receiver<S
     first_line
 }
 
-pub(super) fn watch_stderr(stderr: ChildStderr, log: Log) -> Arc<LastWords> {
+pub(super) fn watch_stderr(stderr: pipe::Receiver, log: Log) -> Arc<LastWords> {
     let words = Arc::new(LastWords::default());
     let kept = words.clone();
     tokio::spawn(async move {

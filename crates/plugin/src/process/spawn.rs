@@ -1,89 +1,105 @@
 //! Starts processes that survive Ctrl-C but not Purlin, however it ends.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
-use tokio::process::{Child, Command};
-use tokio::runtime::Handle;
+use tokio::net::unix::pipe;
+use tokio::process::Command;
 use tokio::sync::oneshot;
 
-/// Starts `command` with pipes for its output.
-///
+use super::child::Child;
+#[cfg(target_os = "linux")]
+use super::vfork::start;
+
+/// An executable, with its folder and its whole environment. It gets no arguments and no input.
+pub(crate) struct Program {
+    pub(crate) path: PathBuf,
+    pub(crate) dir: PathBuf,
+    pub(crate) env: BTreeMap<OsString, OsString>,
+}
+
+pub(super) struct Spawned {
+    pub(super) child: Child,
+    pub(super) tether: Tether,
+    pub(super) stdout: pipe::Receiver,
+    pub(super) stderr: pipe::Receiver,
+}
+
 /// It stays in our process group, so that a credential helper under it can still prompt at the terminal.
-pub(super) async fn tethered(command: std::process::Command) -> io::Result<(Child, Tether)> {
-    let mut command = Command::from(command);
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let parent = std::process::id();
-    // SAFETY: `prepare_child` makes only async-signal-safe calls and does not allocate.
-    unsafe { command.pre_exec(move || prepare_child(parent)) };
-    let child = spawn_from_lasting_thread(command).await?;
-    let tether = if cfg!(target_os = "linux") { Tether(None) } else { Tether::watchdog(&child)? };
-    Ok((child, tether))
+pub(super) async fn tethered(program: Program) -> io::Result<Spawned> {
+    let ((stdout, its_stdout), (stderr, its_stderr)) = (io::pipe()?, io::pipe()?);
+    let child = spawn_from_lasting_thread(program, [its_stdout.into(), its_stderr.into()]).await?;
+    let tether =
+        if cfg!(target_os = "linux") { Tether(None) } else { Tether::watchdog(child.id())? };
+    let receiver = |pipe: io::PipeReader| pipe::Receiver::from_owned_fd(pipe.into());
+    Ok(Spawned { child, tether, stdout: receiver(stdout)?, stderr: receiver(stderr)? })
 }
 
-/// Runs between `fork` and `exec`.
-fn prepare_child(parent: u32) -> io::Result<()> {
-    // Plugins ignore Ctrl-C themselves, but only once they have started.
-    // SAFETY: ignoring a signal installs no handler.
-    unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
-    #[cfg(target_os = "linux")]
-    // SAFETY: this option takes a signal number and touches no memory.
-    if unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // The parent may have died before the request took effect.
-    if std::os::unix::process::parent_id() == parent {
-        Ok(())
-    } else {
-        Err(io::Error::from_raw_os_error(libc::ESRCH))
-    }
-}
-
-type Order = (Command, Handle, oneshot::Sender<io::Result<Child>>);
+type Order = (Program, [OwnedFd; 2], oneshot::Sender<io::Result<Child>>);
 
 /// Linux sends the death signal when the spawning *thread* ends, so one thread that never does spawns them all.
-async fn spawn_from_lasting_thread(command: Command) -> io::Result<Child> {
+async fn spawn_from_lasting_thread(program: Program, outputs: [OwnedFd; 2]) -> io::Result<Child> {
     static ORDERS: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
         let (orders, queue) = mpsc::channel::<Order>();
         // If the thread cannot start, the queue closes and every order fails.
         let _ = std::thread::Builder::new().name("provider-spawner".into()).spawn(move || {
-            for (command, runtime, done) in queue {
-                // Tokio panics if the runtime has shut down meanwhile, which must not end this thread.
-                let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                    let _context = runtime.enter();
-                    let _ = done.send(spawn_when_not_busy(command));
-                }));
+            for (program, outputs, done) in queue {
+                let _ = done.send(start_when_not_busy(&program, &outputs));
             }
         });
         orders
     });
     let (done, child) = oneshot::channel();
-    let _ = ORDERS.send((command, Handle::current(), done));
+    let _ = ORDERS.send((program, outputs, done));
     child.await.unwrap_or_else(|_| Err(io::Error::other("no thread is available to start it")))
 }
 
 /// An executable that was just written stays busy while any forked child still holds it open.
-fn spawn_when_not_busy(mut command: Command) -> io::Result<Child> {
+fn start_when_not_busy(program: &Program, outputs: &[OwnedFd; 2]) -> io::Result<Child> {
     for _ in 0..50 {
-        match command.spawn() {
+        match start(program, outputs) {
             Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy => {
                 std::thread::sleep(Duration::from_millis(10));
             }
             result => return result,
         }
     }
-    command.spawn()
+    start(program, outputs)
+}
+
+#[cfg(not(target_os = "linux"))]
+use start_portably as start;
+
+#[cfg(any(test, not(target_os = "linux")))]
+fn start_portably(program: &Program, [stdout, stderr]: &[OwnedFd; 2]) -> io::Result<Child> {
+    use std::os::unix::process::CommandExt;
+
+    let mut command = std::process::Command::new(&program.path);
+    command.current_dir(&program.dir).env_clear().envs(&program.env);
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    // Plugins ignore Ctrl-C themselves, but only once they have started.
+    // SAFETY: ignoring a signal is async-signal-safe, and installs no handler.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGINT, libc::SIG_IGN);
+            Ok(())
+        })
+    };
+    Ok(Child::adopt(command.spawn()?.id().cast_signed()))
 }
 
 /// Where the kernel has no death signal, a shell that kills the child when our end of its input closes.
-pub(super) struct Tether(Option<Child>);
+pub(super) struct Tether(Option<tokio::process::Child>);
 
 impl Tether {
-    fn watchdog(child: &Child) -> io::Result<Self> {
-        let Some(pid) = child.id() else { return Ok(Self(None)) };
+    fn watchdog(pid: libc::pid_t) -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args([
             "-c",
@@ -113,6 +129,8 @@ impl Tether {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read;
+    use std::os::unix::fs::PermissionsExt;
     use std::os::unix::process::ExitStatusExt;
 
     use super::*;
@@ -120,9 +138,39 @@ mod tests {
     #[tokio::test]
     async fn the_watchdog_kills_unless_released() {
         let mut child = Command::new("sleep").arg("600").kill_on_drop(true).spawn().unwrap();
-        Tether::watchdog(&child).unwrap().release().await;
+        let pid = child.id().unwrap().cast_signed();
+        Tether::watchdog(pid).unwrap().release().await;
         assert!(child.try_wait().unwrap().is_none());
-        drop(Tether::watchdog(&child).unwrap());
+        drop(Tether::watchdog(pid).unwrap());
         assert_eq!(child.wait().await.unwrap().signal(), Some(libc::SIGKILL));
+    }
+
+    #[tokio::test]
+    async fn both_ways_to_start_give_the_same_surroundings() {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = folder.path().canonicalize().unwrap();
+        let script = "#!/bin/sh\nkill -INT $$\nread -r line || echo \"$WORD ${HOME-none} $(pwd -P)\"\n\
+            echo late >&2\nkill -PIPE $$\n";
+        let path = dir.join("script");
+        std::fs::write(&path, script).unwrap();
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o700)).unwrap();
+        let env = BTreeMap::from([("WORD".into(), "a=b".into())]);
+        let program = Program { path, dir: dir.clone(), env };
+
+        // The first waits until the script is not busy.
+        for start in [start_when_not_busy, start_portably] {
+            let (mut output, writer) = io::pipe().unwrap();
+            let outputs = [writer.try_clone().unwrap().into(), writer.into()];
+            let status = start(&program, &outputs).unwrap().wait().await.unwrap();
+            assert_eq!(status.signal(), Some(libc::SIGPIPE));
+
+            let missing = Program { path: dir.join("none"), dir: dir.clone(), env: [].into() };
+            assert_eq!(start(&missing, &outputs).err().unwrap().kind(), io::ErrorKind::NotFound);
+
+            drop(outputs);
+            let mut text = String::new();
+            output.read_to_string(&mut text).unwrap();
+            assert_eq!(text, format!("a=b none {}\nlate\n", dir.display()));
+        }
     }
 }
