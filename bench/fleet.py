@@ -13,6 +13,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import cli
 import fleet_work
 import lab as labs
 import report
@@ -180,10 +181,7 @@ def parse_options() -> argparse.Namespace:
     )
     add("--runs", type=int, default=3, help="runs of the floor and Purlin at --hosts (default: 3)")
     add("--peers", default=",".join(PEERS), help="none, or some of %(default)s")
-    add("--purlin", type=Path, metavar="PATH", help="measure this binary instead of building one")
-    add("--out", type=Path, default=tools.ROOT / "target/bench", help="default: target/bench")
-    add("--publish", action="store_true", help="also put the results in docs/performance.md")
-    options = parser.parse_args()
+    options = cli.parse(parser)
     options.peers = [] if options.peers == "none" else list(dict.fromkeys(options.peers.split(",")))
     if unknown := set(options.peers) - set(PEERS):
         parser.error(f"no such peer: {', '.join(sorted(unknown))}")
@@ -194,10 +192,9 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    program = (options.purlin or tools.build_purlin()).resolve(strict=True)
+    program = cli.purlin(options)
     image = Path(tools.output_of([str(tools.ROOT / "scripts/fleet-image")]).strip())
-    out = options.out.resolve()
-    out.mkdir(parents=True, exist_ok=True)
+    out = options.out
 
     results = measure(program, image, out, options.hosts, options.runs, options.peers)
     parts = [comparison(results)]
@@ -210,7 +207,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (BenchError, OSError) as failure:
-        sys.exit(f"error: {failure}")
+    cli.run(main)

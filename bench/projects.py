@@ -10,11 +10,11 @@ import os
 import shlex
 import shutil
 import socket
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import cli
 import report
 import timing
 import tools
@@ -146,18 +146,14 @@ def main() -> int:
     add = parser.add_argument
     add("--projects", type=int, default=50, help="how many (default: 50)")
     add("--runs", type=int, default=3, help="runs for each figure (default: 3)")
-    add("--purlin", type=Path, metavar="PATH", help="measure this binary instead of building one")
-    add("--out", type=Path, default=tools.ROOT / "target/bench", help="default: target/bench")
-    add("--publish", action="store_true", help="also put the results in docs/performance.md")
-    options = parser.parse_args()
+    options = cli.parse(parser)
     if options.projects < 1 or options.runs < 1:
         parser.error("--projects and --runs must be positive")
 
-    purlin = options.purlin.absolute() if options.purlin else tools.build_purlin()
+    purlin = cli.purlin(options)
     install = [str(tools.ROOT / "scripts/install-tools"), *tools.PACKAGES, TERRAGRUNT_PACKAGE]
     prefix = Path(os.environ.get("PURLIN_TEST_TOOLS") or tools.output_of(install).strip()).resolve()
-    out = options.out.resolve()
-    out.mkdir(parents=True, exist_ok=True)
+    out = options.out
     timing.adopt_orphans()
     with tempfile.TemporaryDirectory(dir=out) as folder, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -172,7 +168,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (BenchError, OSError) as failure:
-        sys.exit(f"error: {failure}")
+    cli.run(main)

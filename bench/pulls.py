@@ -15,7 +15,6 @@ import secrets
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -25,6 +24,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cli
 import report
 import tools
 from server import Series, Site, daemon, purlin
@@ -309,10 +309,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--pulls", type=int, default=10, help="how many pull requests to time (default: 10)")
-    add("--purlin", type=Path, metavar="PATH", help="measure this binary instead of building one")
-    add("--out", type=Path, default=tools.ROOT / "target/bench", help="default: target/bench")
-    add("--publish", action="store_true", help="also put the results in docs/performance.md")
-    options = parser.parse_args()
+    options = cli.parse(parser)
     if options.pulls < 1:
         parser.error("--pulls must be positive")
     return options
@@ -320,8 +317,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    program = (options.purlin or tools.build_purlin()).resolve(strict=True)
-    options.out.mkdir(parents=True, exist_ok=True)
+    program = cli.purlin(options)
 
     text = f"{table(measure(program, options))}\n\n{method(options, program)}\n"
     report.deliver("pulls", text, options.out, publish=options.publish)
@@ -329,7 +325,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (BenchError, OSError, http.client.HTTPException) as failure:
-        sys.exit(f"error: {failure}")
+    cli.run(main)

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import cli
 import report
 import timing
 import tools
@@ -43,12 +44,9 @@ def parse_options() -> argparse.Namespace:
     add("--runs", type=int, default=3, help="turns for each program (default: 3)")
     add("--peers", default=",".join(tools.PEER_NAMES), help="none, or some of %(default)s")
     add("--scale", type=float, default=1, help="multiplies every size")
-    add("--purlin", type=Path, metavar="PATH", help="measure this binary instead of building one")
     add("--module", type=Path, metavar="PATH", help="a checkout of an AWS module to call 50 times")
     add("--arguments", type=Path, metavar="FILE", help="its arguments (default: the VPC module's)")
-    add("--out", type=Path, default=tools.ROOT / "target/bench", help="default: target/bench")
-    add("--publish", action="store_true", help="also put the results in docs/performance.md")
-    options = parser.parse_args()
+    options = cli.parse(parser)
 
     options.peers = [] if options.peers == "none" else list(dict.fromkeys(options.peers.split(",")))
     if unknown := set(options.names) - {*races, *shapes}:
@@ -96,10 +94,9 @@ def main() -> int:
     races, shapes = select(options)
     if not races and not shapes:
         raise BenchError(f"none of those workloads is among the {options.only}")
-    binary = options.purlin.absolute() if options.purlin else tools.build_purlin()
+    binary = cli.purlin(options)
     prefix = tools.conda_prefix(with_aws=any(it.uses_aws for it in races + shapes))
-    out = options.out.resolve()
-    out.mkdir(parents=True, exist_ok=True)
+    out = options.out
     timing.adopt_orphans()
 
     # The system's temporary folder may be in memory, where fsync costs nothing.
@@ -142,7 +139,4 @@ def command_line(options: argparse.Namespace) -> str:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (BenchError, OSError) as failure:
-        sys.exit(f"error: {failure}")
+    cli.run(main)

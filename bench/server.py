@@ -24,6 +24,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cli
 import report
 import tools
 from tools import BenchError
@@ -284,10 +285,7 @@ def parse_options() -> argparse.Namespace:
     add("--requests", type=int, default=2000, help="of each kind of read (default: 2000)")
     add("--deploys", type=int, default=100, help="how many to time (default: 100)")
     add("--databases", default=",".join(DATABASES), help="some of %(default)s")
-    add("--purlin", type=Path, metavar="PATH", help="measure this binary instead of building one")
-    add("--out", type=Path, default=tools.ROOT / "target/bench", help="default: target/bench")
-    add("--publish", action="store_true", help="also put the results in docs/performance.md")
-    options = parser.parse_args()
+    options = cli.parse(parser)
     options.databases = list(dict.fromkeys(options.databases.split(",")))
     if unknown := set(options.databases) - set(DATABASES):
         parser.error(f"no such database: {', '.join(sorted(unknown))}")
@@ -298,8 +296,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    program = (options.purlin or tools.build_purlin()).resolve(strict=True)
-    options.out.mkdir(parents=True, exist_ok=True)
+    program = cli.purlin(options)
 
     results = {database: measure_on(database, program, options) for database in options.databases}
     text = f"{table(results, options.environments)}\n\n{method(options, program)}\n"
@@ -308,7 +305,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (BenchError, OSError, http.client.HTTPException) as failure:
-        sys.exit(f"error: {failure}")
+    cli.run(main)

@@ -47,12 +47,6 @@ def output_of(command: list[str], env: dict[str, str] | None = None) -> str:
         raise BenchError(f"cannot run {command[0]}: {error}") from error
 
 
-def build_purlin() -> Path:
-    command = ["cargo", "build", "--release", "--locked", "--bin", "purlin"]
-    messages = output_of([*command, "--message-format=json-render-diagnostics"]).splitlines()
-    return Path(next(filter(None, (json.loads(it).get("executable") for it in messages))))
-
-
 def conda_prefix(with_aws: bool) -> Path:
     """The prefix that PURLIN_TEST_TOOLS names, or else one installed from conda-forge."""
     packages = [*PACKAGES, AWS_PACKAGE] if with_aws else PACKAGES
