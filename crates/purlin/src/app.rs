@@ -84,7 +84,7 @@ impl App {
     /// The root module for a run, which from here on takes a first interrupt as a request to stop.
     pub(crate) fn open_for_run(&self, flags: &RunFlags) -> Result<&Workdir, Diagnostic> {
         self.watch_signals()?;
-        Ok(self.open_with(&flags.variables, flags.input, flags.parallelism))
+        Ok(self.open_with(&flags.variables, flags.input.is_allowed, flags.parallelism.limit))
     }
 
     pub(crate) fn watch_signals(&self) -> Result<(), Diagnostic> {
@@ -101,7 +101,7 @@ impl App {
         let (view, abort) = (self.view.clone(), CancellationToken::new());
         crate::signals::watch_tests(self.cancel.clone(), abort.clone(), move |text| view.say(text))
             .map_err(|cause| crate::cannot_start(&cause))?;
-        Ok((self.open_with(&args.variables, false, args.parallelism), abort))
+        Ok((self.open_with(&args.variables, false, args.parallelism.limit), abort))
     }
 
     pub(crate) fn open_with(

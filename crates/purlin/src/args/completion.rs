@@ -32,12 +32,10 @@ pub(crate) fn candidates(line: &str, workspaces: impl FnOnce() -> Vec<String>) -
 
 /// What a shell's start-up file needs so that it asks `program`, which must be safe as a shell word.
 pub(crate) fn hook(shell: Shell, program: &str) -> String {
-    let bash = format!("complete -o default -C {program} {program}\n");
-    match shell {
-        Shell::Bash => bash,
-        Shell::Zsh => format!("autoload -U +X bashcompinit && bashcompinit\n{bash}"),
-        Shell::Fish => {
-            format!("complete -c {program} -a '(env COMP_LINE=(commandline -cp) {program})'\n")
-        }
-    }
+    let script = match shell {
+        Shell::Bash => include_str!("../../completions/purlin.bash"),
+        Shell::Zsh => include_str!("../../completions/purlin.zsh"),
+        Shell::Fish => include_str!("../../completions/purlin.fish"),
+    };
+    script.replace("purlin", program)
 }

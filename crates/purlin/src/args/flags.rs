@@ -183,12 +183,10 @@ pub(crate) fn path(flag: &Option<String>) -> Option<PathBuf> {
 pub(crate) struct RunFlags {
     #[command(flatten)]
     pub variables: VariableFlags,
-    /// Never ask questions; fail instead
-    #[arg(long, default_value_t = true)]
-    pub input: bool,
-    /// How many provider calls may run at once
-    #[arg(long, value_name = "N", default_value_t = RunFlags::DEFAULT_PARALLELISM)]
-    pub parallelism: NonZeroUsize,
+    #[command(flatten)]
+    pub input: InputFlag,
+    #[command(flatten)]
+    pub parallelism: ParallelismFlag,
     #[command(flatten)]
     pub state: StateFlags,
 }
@@ -196,6 +194,27 @@ pub(crate) struct RunFlags {
 impl RunFlags {
     pub(crate) const DEFAULT_PARALLELISM: NonZeroUsize =
         NonZeroUsize::new(10).expect("it is not zero");
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct InputFlag {
+    /// Never ask questions; fail instead
+    #[arg(long = "input", default_value_t = true)]
+    pub is_allowed: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct ParallelismFlag {
+    /// How many provider calls may run at once
+    #[arg(long = "parallelism", value_name = "N", default_value_t = RunFlags::DEFAULT_PARALLELISM)]
+    pub limit: NonZeroUsize,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct SensitiveFlag {
+    /// Show sensitive values
+    #[arg(long = "show-sensitive")]
+    pub is_shown: bool,
 }
 
 #[derive(Args, Clone)]
@@ -241,9 +260,8 @@ pub(crate) struct PlanningFlags {
     /// Print a stream of JSON events, and ask no questions
     #[arg(long)]
     pub json: bool,
-    /// Show sensitive values
-    #[arg(long)]
-    pub show_sensitive: bool,
+    #[command(flatten)]
+    pub sensitive: SensitiveFlag,
 }
 
 #[derive(ValueEnum, Clone, Copy)]

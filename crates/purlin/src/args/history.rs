@@ -4,7 +4,9 @@ use std::num::NonZeroUsize;
 
 use clap::Args;
 
-use super::flags::{LockFlags, RunFlags, StateFileFlag, VariableFlags};
+use super::flags::{
+    InputFlag, LockFlags, ParallelismFlag, SensitiveFlag, StateFileFlag, VariableFlags,
+};
 use super::projects::AllFlags;
 
 #[derive(Args)]
@@ -41,12 +43,10 @@ pub(crate) struct DriftArgs {
     pub exclude: Vec<String>,
     #[command(flatten)]
     pub variables: VariableFlags,
-    /// Never ask questions; fail instead
-    #[arg(long, default_value_t = true)]
-    pub input: bool,
-    /// How many provider calls may run at once
-    #[arg(long, value_name = "N", default_value_t = RunFlags::DEFAULT_PARALLELISM)]
-    pub parallelism: NonZeroUsize,
+    #[command(flatten)]
+    pub input: InputFlag,
+    #[command(flatten)]
+    pub parallelism: ParallelismFlag,
     #[command(flatten)]
     pub lock: LockFlags,
     #[command(flatten)]
@@ -54,9 +54,8 @@ pub(crate) struct DriftArgs {
     /// Print one JSON document, and ask no questions
     #[arg(long)]
     pub json: bool,
-    /// Show sensitive values
-    #[arg(long)]
-    pub show_sensitive: bool,
+    #[command(flatten)]
+    pub sensitive: SensitiveFlag,
     /// Drift always gives exit code 2
     #[arg(long, hide = true)]
     pub detailed_exitcode: bool,

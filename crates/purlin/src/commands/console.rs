@@ -19,7 +19,7 @@ An open bracket continues on the next line. Leave with \"exit\" or Ctrl-D.
 ";
 
 pub(super) async fn run(app: &App, flags: &RunFlags) -> Exit {
-    let workdir = app.open_with(&flags.variables, false, flags.parallelism);
+    let workdir = app.open_with(&flags.variables, false, flags.parallelism.limit);
     let (console, errors) = workdir.console(flags.state.options()).await?;
     app.report(&errors);
     let result = if io::stdin().is_terminal() {

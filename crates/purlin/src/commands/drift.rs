@@ -4,7 +4,7 @@ use purlin_render::drift::{Finding, Verdict};
 use purlin_syntax::Diagnostics;
 use purlin_workdir::{DriftRequest, Outcome, StateOptions, edit};
 
-use super::plan::HAS_CHANGES;
+use super::exit_code::HAS_CHANGES;
 use super::{Exit, at_most_one, keep, secrets};
 use crate::app::App;
 use crate::args::DriftArgs;
@@ -12,7 +12,7 @@ use crate::args::DriftArgs;
 pub(super) async fn run(app: &App, args: DriftArgs) -> Exit {
     let request = request(&args)?;
     app.watch_signals()?;
-    let workdir = app.open_with(&args.variables, args.input, args.parallelism);
+    let workdir = app.open_with(&args.variables, args.input.is_allowed, args.parallelism.limit);
     let planned = keep(workdir.drift(request).await);
     let found = planned.as_ref().ok().map(|planned| (&*planned.plan, &planned.schemas));
     let errors: &Diagnostics = planned.as_ref().map_or_else(|errors| errors, |it| &it.errors);
@@ -20,7 +20,7 @@ pub(super) async fn run(app: &App, args: DriftArgs) -> Exit {
     if args.json {
         app.view.print(&finding.json());
     } else if found.is_some() {
-        app.view.print(&finding.text(secrets(args.show_sensitive), app.view.style));
+        app.view.print(&finding.text(secrets(args.sensitive.is_shown), app.view.style));
     }
     app.report(errors);
     Ok(exit_code(finding.verdict()))

@@ -6,13 +6,11 @@ use purlin_render::printable;
 use purlin_syntax::Diagnostics;
 use purlin_workdir::{Formatted, Outcome, Workdir};
 
+use super::exit_code::{CANNOT_FORMAT, UNFORMATTED};
 use super::{Exit, read_stdin};
 use crate::app::App;
 use crate::args::{FmtArgs, VariableFlags};
 use crate::terminal;
-
-const FAILED: u8 = 2;
-const UNFORMATTED: u8 = 3;
 
 pub(super) fn run(app: &App, args: &FmtArgs) -> Exit {
     let workdir = app.open(&VariableFlags::default());
@@ -29,7 +27,7 @@ pub(super) fn run(app: &App, args: &FmtArgs) -> Exit {
     }
     app.report(&errors);
     Ok(match (errors.has_errors(), args.check && any_differs) {
-        (true, _) => FAILED,
+        (true, _) => CANNOT_FORMAT,
         (false, true) => UNFORMATTED,
         (false, false) => 0,
     })

@@ -39,7 +39,7 @@ pub(super) fn options(args: &InitArgs) -> Result<InitOptions, Diagnostic> {
 pub(super) async fn init(app: &App, args: InitArgs) -> Exit {
     let options = options(&args)?;
     let outcome = app
-        .open_with(&args.variables, args.input, RunFlags::DEFAULT_PARALLELISM)
+        .open_with(&args.variables, args.input.is_allowed, RunFlags::DEFAULT_PARALLELISM)
         .init(options)
         .await?;
     app.report(&[]);

@@ -23,7 +23,7 @@ pub(super) fn run(app: &App, args: &OutputArgs) -> Exit {
                 "The state has no outputs. An apply or a refresh stores those of the root module.";
             app.report(&[Diagnostic::warning("No outputs found").detail(detail)]);
         }
-        None => terminal::out(purlin_render::outputs(&outputs, secrets(args.show_sensitive))),
+        None => terminal::out(purlin_render::outputs(&outputs, secrets(args.sensitive.is_shown))),
         Some(name) => {
             let output = outputs.get(&**name).ok_or_else(|| {
                 Diagnostic::error(format!("Output \"{name}\" not found"))

@@ -25,11 +25,11 @@ pub(super) async fn lock(app: &App, args: LockProvidersArgs) -> Exit {
         .or(args.net_mirror.map(LockSource::NetworkMirror));
     let source = mirror.unwrap_or(LockSource::Registry);
     app.open(&args.variables)
-        .lock_providers(args.providers, args.platform, source)
+        .lock_providers(args.providers, args.platforms.names, source)
         .await
         .map(|()| 0)
 }
 
 pub(super) async fn mirror(app: &App, args: MirrorProvidersArgs) -> Exit {
-    app.open(&args.variables).mirror_providers(args.dir, args.platform).await.map(|()| 0)
+    app.open(&args.variables).mirror_providers(args.dir, args.platforms.names).await.map(|()| 0)
 }

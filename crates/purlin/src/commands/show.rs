@@ -48,9 +48,11 @@ fn show_plan(app: &App, args: &ShowArgs, shown: Shown<Plan>) -> Outcome<()> {
     let Shown { subject: plan, config, schemas } = &*keep(shown);
     match args.json {
         true => json::plan(&mut Stdout, plan, config, schemas)?,
-        false => {
-            terminal::out(plan_text(app, Evidence { plan, config, schemas }, args.show_sensitive))
-        }
+        false => terminal::out(plan_text(
+            app,
+            Evidence { plan, config, schemas },
+            args.sensitive.is_shown,
+        )),
     }
     Ok(())
 }
@@ -62,7 +64,7 @@ fn show_state(app: &App, args: &ShowArgs, shown: Shown<State>) -> Outcome<()> {
         false => terminal::out(purlin_render::state(
             state,
             schemas,
-            secrets(args.show_sensitive),
+            secrets(args.sensitive.is_shown),
             app.view.style,
         )?),
     }

@@ -23,7 +23,7 @@ pub(super) async fn run(app: &App, command: StateCommand) -> Exit {
             let text: String = listed.iter().map(|addr| format!("{addr}\n")).collect();
             terminal::out(&*purlin_render::printable(&text));
         }
-        StateCommand::Show { show_sensitive, state, variables, address } => {
+        StateCommand::Show { sensitive, state, variables, address } => {
             let addr = edit::parse_instance(&address)?.current();
             let shown = app.open(&variables).show_state(state.options()).await?;
             let shown = shown.ok_or_else(no_state)?;
@@ -34,7 +34,7 @@ pub(super) async fn run(app: &App, command: StateCommand) -> Exit {
                 &addr,
                 object,
                 &shown.schemas,
-                secrets(show_sensitive),
+                secrets(sensitive.is_shown),
                 app.view.style,
             )?);
         }

@@ -4,7 +4,7 @@ use purlin_explain::{Answer, Evidence, Question, why};
 use purlin_syntax::{Diagnostic, is_identifier};
 use purlin_workdir::{PlanRequest, Shown, edit};
 
-use super::plan::{request, warn_of_ignored_flags};
+use super::request::{request, warn_of_ignored_flags};
 use super::{Exit, at_most_one, keep};
 use crate::app::App;
 use crate::args::{self, WhyArgs};
@@ -13,7 +13,7 @@ pub(super) async fn run(app: &App, args: WhyArgs) -> Exit {
     let (question, flags) = (question(&args.address)?, &args.planning);
     let out = args::path(&args.out);
     at_most_one(&[("-out", out.is_some()), ("a saved plan", args.plan.is_some())])?;
-    if flags.show_sensitive {
+    if flags.sensitive.is_shown {
         let warning = Diagnostic::warning("-show-sensitive has no effect on \"why\"");
         app.report(&[warning.detail("\"plan\" and \"show\" can show sensitive values.")]);
     }

@@ -25,11 +25,13 @@ pub(super) async fn run(app: &App, args: &DriftArgs) -> Exit {
         }));
         terminal::out(match args.json {
             true => render::projects_json(&findings),
-            false => render::projects_text(&findings, secrets(args.show_sensitive), app.view.style),
+            false => {
+                render::projects_text(&findings, secrets(args.sensitive.is_shown), app.view.style)
+            }
         });
         Ok(exit_code(Verdict::of_all(&findings)))
     };
-    Session::new(app, &args.projects, &args.variables, args.parallelism, Form::Silent)
+    Session::new(app, &args.projects, &args.variables, args.parallelism.limit, Form::Silent)
         .run(drift)
         .await
 }

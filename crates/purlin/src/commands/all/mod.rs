@@ -138,7 +138,7 @@ async fn output(app: &App, args: &OutputArgs) -> Exit {
             for (project, outputs) in
                 report.iter().filter_map(|(it, _)| Some((it, outputs.get(&it.name)?)))
             {
-                let text = purlin_render::outputs(outputs, secrets(args.show_sensitive));
+                let text = purlin_render::outputs(outputs, secrets(args.sensitive.is_shown));
                 terminal::out(render::heading(project, app.view.style) + &text);
             }
         }

@@ -1,25 +1,48 @@
 //! Help pages, with flags in the single-dash form that users know.
 
+#[cfg(test)]
+mod reference;
+
 use clap::{Arg, ArgAction, Command};
 
 use super::{flags_of, is_on_by_default, is_switch};
 
 const WIDTH: usize = 100;
 
+/// What to type, and what it does.
+type Row = (String, String);
+
+/// All that is said of one command: in its help, the reference and the man page.
+struct Description {
+    usage: String,
+    /// Each line is a paragraph, or empty.
+    about: String,
+    commands: Vec<Row>,
+    arguments: Vec<Row>,
+    options: Vec<Row>,
+    display_options: Vec<Row>,
+}
+
 pub(super) fn page(program: &str, path: &[String], root: &Command, command: &Command) -> String {
+    let it = describe(program, path, root, command);
+    let about: Vec<_> = it.about.lines().map(|text| wrap(text, WIDTH).join("\n")).collect();
+    [
+        format!("Usage: {}\n\n{}\n", it.usage, about.join("\n")),
+        section("Commands", &it.commands),
+        section("Arguments", &it.arguments),
+        section("Options", &it.options),
+        section("Display options", &it.display_options),
+    ]
+    .concat()
+}
+
+fn describe(program: &str, path: &[String], root: &Command, command: &Command) -> Description {
     let mut usage = typed_as(&format!("{program} [-chdir=DIR]"), path);
     if command.has_subcommands() {
         usage += if command.is_subcommand_required_set() { " <command>" } else { " [command]" };
     }
     usage += " [options]";
     usage.extend(command.get_positionals().map(|arg| format!(" {}", positional_label(arg))));
-
-    let about = command
-        .get_long_about()
-        .or(command.get_about())
-        .map(ToString::to_string)
-        .unwrap_or_default();
-    let about: Vec<_> = about.lines().map(|paragraph| wrap(paragraph, WIDTH).join("\n")).collect();
 
     let commands = command.get_subcommands().filter(|inner| !inner.is_hide_set());
     let commands = commands.map(|inner| (inner.get_name().to_owned(), text(inner.get_about())));
@@ -28,16 +51,16 @@ pub(super) fn page(program: &str, path: &[String], root: &Command, command: &Com
     let flags = |global| {
         flags_of(root, command)
             .filter(move |(_, arg)| !arg.is_hide_set() && arg.is_global_set() == global)
-            .map(|(name, arg)| (flag_label(name, arg), text(arg.get_help())))
+            .map(|(name, arg)| (flag_label(name, arg), flag_help(arg)))
     };
-    [
-        format!("Usage: {usage}\n\n{}\n", about.join("\n")),
-        section("Commands", commands.collect()),
-        section("Arguments", arguments.collect()),
-        section("Options", flags(false).collect()),
-        section("Display options", flags(true).collect()),
-    ]
-    .concat()
+    Description {
+        usage,
+        about: text(command.get_long_about().or(command.get_about())),
+        commands: commands.collect(),
+        arguments: arguments.collect(),
+        options: flags(false).collect(),
+        display_options: flags(true).collect(),
+    }
 }
 
 pub(super) fn typed_as(program: &str, path: &[String]) -> String {
@@ -66,7 +89,15 @@ fn flag_label(name: &str, arg: &Arg) -> String {
     }
 }
 
-fn section(title: &str, rows: Vec<(String, String)>) -> String {
+fn flag_help(arg: &Arg) -> String {
+    let help = text(arg.get_help());
+    match arg.get_default_values() {
+        [value] if !is_switch(arg) => format!("{help} (default {})", value.display()),
+        _ => help,
+    }
+}
+
+fn section(title: &str, rows: &[Row]) -> String {
     let Some(column) = rows.iter().map(|(label, _)| label.len()).max() else {
         return String::new();
     };

@@ -1,0 +1,1 @@
+complete -c purlin -a '(env COMP_LINE=(commandline -cp) purlin)'
