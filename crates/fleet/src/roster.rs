@@ -11,7 +11,7 @@ use purlin_model::{Action, Attributes, Change, ResourceMode, State};
 use purlin_value::{Value, json};
 
 use crate::failure::{Failure, Outcome};
-use crate::host::{Access, Controller, Host, make_room_for};
+use crate::host::{Access, Controller, Host};
 use crate::object::Object;
 use crate::resources::{file, host, package};
 use crate::schema;
@@ -181,9 +181,6 @@ impl Roster {
     pub(crate) fn enter(&mut self, object: &Object, is_declared: bool) -> Arc<Host> {
         let access = Access::of(object);
         let id = access.id();
-        if !self.entries.contains_key(&id) {
-            make_room_for(self.entries.len() + 1);
-        }
         let connect = |access| Arc::new(Host::new(self.controller.clone(), access));
         let entry = self.entries.entry(id.clone()).or_insert_with(|| Entry {
             host: connect(access.clone()),

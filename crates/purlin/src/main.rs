@@ -6,6 +6,7 @@ mod app;
 mod args;
 mod commands;
 mod logging;
+mod open_files;
 mod signals;
 mod terminal;
 mod view;

@@ -18,7 +18,7 @@ pub(crate) use self::access::{Access, Login};
 pub(crate) use self::flight::Stage;
 use self::flight::{AMBIGUOUS, Flight, Merging, Request};
 use self::link::Link;
-pub(crate) use self::link::{Controller, Greeting, make_room_for};
+pub(crate) use self::link::{Controller, Greeting};
 pub(crate) use self::shell::{Answer, print, quote, quote_all};
 use crate::failure::{Failure, Outcome};
 

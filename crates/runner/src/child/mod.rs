@@ -12,13 +12,12 @@ mod pull;
 mod run;
 mod screen;
 mod summary;
+mod temp_dir;
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 
 use bytes::Bytes;
 use purlin_workdir::Environment;
@@ -33,8 +32,6 @@ pub(crate) const COMMAND: &str = "worker-child";
 
 /// Parsing and evaluation recurse as deep as their limits allow.
 const STACK_BYTES: usize = 256 << 20;
-/// Providers put their sockets in the temporary folder, and a socket's path has about 100 bytes.
-const LONGEST_TEMP_DIR: usize = 60;
 
 /// Whether this process was started by a [`crate::Runner`].
 pub fn is_child() -> bool {
@@ -67,7 +64,7 @@ unsafe fn serve() -> io::Result<u8> {
 
     let (Order { reach, mut env, task }, parts) = crate::wire::receive_blocking(&channel)?;
     reach.as_ref().map(crate::confine::enter).transpose()?;
-    let _temp = shorten_temp_dir(&mut env);
+    let _temp = temp_dir::shorten(&mut env);
     for (name, value) in &env {
         // SAFETY: there is still no other thread.
         unsafe { std::env::set_var(name, value) };
@@ -119,12 +116,4 @@ fn redirect(source: &impl AsRawFd, target: libc::c_int) -> io::Result<()> {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }
-}
-
-/// Gives a long `TMPDIR` a short name, which lasts while the returned file is open.
-fn shorten_temp_dir(env: &mut [(OsString, OsString)]) -> Option<File> {
-    let (_, path) = env.iter_mut().find(|(name, _)| name == "TMPDIR")?;
-    let folder = File::open(&path).ok().filter(|_| path.len() > LONGEST_TEMP_DIR)?;
-    let short = PathBuf::from(format!("/proc/{}/fd/{}", std::process::id(), folder.as_raw_fd()));
-    short.is_dir().then(|| *path = short.into()).map(|()| folder)
 }

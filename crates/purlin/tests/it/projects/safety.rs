@@ -62,3 +62,14 @@ fn an_apply_that_is_killed_or_interrupted_can_be_run_again() {
         assert_each_was_made_once(&project);
     }
 }
+
+#[test]
+fn projects_outgrow_a_low_limit_on_open_files() {
+    let (names, main) =
+        (Vec::from_iter((0..15).map(|n| format!("p{n}/main.tf"))), runs("sleep 0.5"));
+    let project =
+        checkout(&Vec::from_iter(names.iter().map(|name| (name.as_str(), main.as_str()))));
+    let purlin = crate::support::PURLIN;
+    let limited = format!("-c 'ulimit -Sn 32; exec \"$0\" apply -all -auto-approve' {purlin}");
+    project.program("sh", &limited).succeeds().shows("15 projects: 15 changed.");
+}
