@@ -6,7 +6,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use purlin_testkit::{Tools, isolated};
+use regex::Regex;
 use tempfile::TempDir;
+
+use crate::support::Project;
 
 const END_OF_BLOCK: &str = "--- end of block ---";
 
@@ -25,12 +28,20 @@ struct Block {
     prints: String,
 }
 
-fn checkout() -> PathBuf {
+pub(crate) fn checkout() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(dir).into_iter().flatten().map(|entry| entry.unwrap().path())
+}
+
+/// Each page of the manual, with its text.
+fn pages() -> Vec<(PathBuf, String)> {
+    let paths =
+        ["", "docs", "docs/reference"].into_iter().flat_map(|it| entries(&checkout().join(it)));
+    let paths = paths.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
 fn blocks(page: &str) -> Vec<Block> {
@@ -84,8 +95,9 @@ fn run(page: &Path, blocks: &[Block]) -> Option<()> {
     let script: String =
         blocks.iter().map(|it| format!("{}\necho '{END_OF_BLOCK}'\n", it.commands)).collect();
     let mut bash = isolated("bash", &work);
-    for peer in
-        ["tofu", "terraform"].into_iter().filter(|peer| script.contains(&format!("{peer} ")))
+    for peer in ["tofu", "terraform", "sqlite3"]
+        .into_iter()
+        .filter(|peer| script.contains(&format!("{peer} ")))
     {
         let tools = Tools::find()?;
         symlink(tools.program(peer)?, bin.join(peer)).unwrap();
@@ -110,12 +122,72 @@ fn run(page: &Path, blocks: &[Block]) -> Option<()> {
 #[test]
 fn the_commands_in_the_manual_work() {
     let mut found = 0;
-    for page in entries(&checkout().join("docs")).chain([checkout().join("README.md")]) {
-        if page.extension().is_some_and(|extension| extension == "md") {
-            let blocks = blocks(&fs::read_to_string(&page).unwrap());
-            found += blocks.len();
-            run(&page, &blocks);
+    for (path, text) in pages() {
+        let blocks = blocks(&text);
+        found += blocks.len();
+        if !blocks.is_empty() {
+            run(&path, &blocks);
         }
     }
     assert!(found > 0);
+}
+
+/// A `console` block needs something that a test lacks, such as a forge or a Docker engine.
+#[test]
+fn commands_that_cannot_be_run_have_flags_that_exist() {
+    let (project, mut found) = (Project::new(""), 0);
+    for (path, text) in pages() {
+        let text = text.replace("\\\n", " ");
+        for line in text.lines().filter_map(|line| line.strip_prefix("$ purlin ")) {
+            let words = shlex::split(line).expect("quotes are balanced");
+            let command =
+                Vec::from_iter(words.iter().map(|it| &**it).take_while(|it| !it.starts_with('-')));
+            let help = project.purlin(&format!("{} -help", command.join(" "))).succeeds().stdout;
+            for flag in words.iter().filter(|word| word.starts_with('-')) {
+                let name = flag.trim_start_matches('-').split('=').next().unwrap();
+                let is_listed =
+                    ['=', ' '].iter().any(|end| help.contains(&format!("  -{name}{end}")));
+                assert!(is_listed, "{}: no flag -{name}", path.display());
+                found += 1;
+            }
+        }
+    }
+    assert!(found > 0);
+}
+
+/// The text outside fenced blocks.
+fn prose(page: &str) -> String {
+    page.split("\n```").step_by(2).collect()
+}
+
+/// Whether a heading has this anchor, by GitHub's rule.
+fn has_anchor(page: &Path, anchor: &str) -> bool {
+    let text = prose(&fs::read_to_string(page).unwrap_or_default());
+    let mut headings = text.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
+    headings.any(|(_, heading)| {
+        let heading = heading.to_lowercase().replace(' ', "-");
+        heading.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "") == anchor
+    })
+}
+
+#[test]
+fn every_link_leads_somewhere_and_every_page_is_linked() {
+    let link = Regex::new(r"\]\(([^)#: ]*)(?:#([^)]*))?\)").unwrap();
+    let (mut faults, mut from_readme) = (Vec::new(), Vec::new());
+    for (path, text) in pages() {
+        for found in link.captures_iter(&prose(&text)) {
+            let target =
+                if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
+            if !target.exists() || found.get(2).is_some_and(|it| !has_anchor(&target, it.as_str()))
+            {
+                faults.push(format!("{}: {}", path.display(), &found[0]));
+            } else if path.ends_with("README.md") {
+                from_readme.push(target);
+            }
+        }
+    }
+    let unlisted = pages().into_iter().map(|(path, _)| path).filter(|it| !from_readme.contains(it));
+    let unlisted = unlisted.filter(|path| !path.ends_with("README.md"));
+    faults.extend(unlisted.map(|path| format!("the README does not link {}", path.display())));
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
