@@ -35,10 +35,12 @@ impl<T: Expiring> Cached<T> {
                 let renewal = value.expiry().map(|end| end - MARGIN.min(life(end) / 2));
                 Ok(slot.insert((value, renewal)).0.clone())
             }
-            Err(error) => {
-                let old = slot.as_ref().map(|(value, _)| value.clone());
-                old.filter(|value| is_ahead(value.expiry())).ok_or(error)
-            }
+            Err(error) => match &*slot {
+                Some((old, _)) if is_ahead(old.expiry()) => Ok(old.clone()),
+                // A source that has served once is worth asking again: a run's result is at stake.
+                Some(_) => Err(error.transient()),
+                None => Err(error),
+            },
         }
     }
 }
@@ -65,5 +67,14 @@ mod tests {
         cached.0.lock().await.as_mut().unwrap().1 = Some(now);
         assert_eq!(get(Err(Error::new("down"))).await, Some(2));
         assert_eq!(get(Ok((4, now + MARGIN))).await, Some(4));
+    }
+
+    #[tokio::test]
+    async fn a_failed_renewal_may_pass_and_a_first_failure_is_as_it_is() {
+        let cached = Cached::default();
+        let fail = async || cached.get(async { Err(Error::new("down")) }).await.unwrap_err();
+        assert!(!fail().await.is_transient());
+        cached.get(async { Ok((1, SystemTime::now())) }).await.unwrap();
+        assert!(fail().await.is_transient());
     }
 }

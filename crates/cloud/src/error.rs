@@ -2,22 +2,20 @@
 
 use std::fmt;
 
+use aws_runtime::retries::classifiers::{THROTTLING_ERRORS, TRANSIENT_ERRORS};
 use purlin_net::{Reply, StatusCode};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Codes that ask for another try under a status that does not.
-const PASSING_CODES: [&str; 9] = [
+/// Codes that ask for another try under a status that does not, beside those of all AWS services.
+const PASSING_CODES: &[&str] = &[
     "ConditionalRequestConflict",
     "IDPCommunicationError",
+    "KMS.ThrottlingException",
     "OperationAborted",
-    "ProvisionedThroughputExceededException",
-    "RequestLimitExceeded",
-    "RequestTimeout",
-    "Throttling",
-    "ThrottlingException",
+    "ReplicatedWriteConflictException",
     "TransactionConflictException",
 ];
 const LONGEST_QUOTE: usize = 500;
@@ -55,8 +53,9 @@ impl Error {
         Self { message: message.into(), is_transient: false, answer: None }
     }
 
-    pub(crate) fn transient(message: impl Into<String>) -> Self {
-        Self { is_transient: true, ..Self::new(message) }
+    /// The same failure, as one that may pass.
+    pub(crate) fn transient(self) -> Self {
+        Self { is_transient: true, ..self }
     }
 
     /// The same failure as that of a step on the way, whose status says nothing of the object asked for.
@@ -78,7 +77,9 @@ impl Error {
         {
             message = format!("{message} (the bucket is in the region {})", quote(region));
         }
-        let is_transient = reply.is_transient() || PASSING_CODES.contains(&code.as_str());
+        let passing = [PASSING_CODES, THROTTLING_ERRORS, TRANSIENT_ERRORS];
+        let is_transient =
+            reply.is_transient() || passing.iter().any(|it| it.contains(&code.as_str()));
         Self { message, is_transient, answer: Some((reply.status, code)) }
     }
 }
@@ -156,6 +157,18 @@ mod tests {
                 r#"{"error":"invalid_grant","error_description":"Old"}"#,
                 "invalid_grant",
                 "invalid_grant: Old",
+                false,
+            ),
+            (
+                r#"{"__type":"a#LimitExceededException"}"#,
+                "LimitExceededException",
+                "Exception",
+                true,
+            ),
+            (
+                "\u{feff}<?xml version=\"1.0\"?><Error><Code>A</Code></Error>",
+                "A",
+                "Request: A",
                 false,
             ),
             ("<html", "", "400 Bad Request", false),

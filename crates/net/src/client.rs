@@ -41,7 +41,9 @@ impl Client {
     pub async fn fetch(&self, request: &Request, limit: u64, retry: Retry) -> Result<Reply, Error> {
         let mut backoff = retry.start();
         loop {
-            let result = async { self.send(request).await?.read(limit).await }.await;
+            let result =
+                async { self.send(request).await?.read(limit).await?.unpacked(request, limit) }
+                    .await;
             let again = match &result {
                 Ok(reply) => reply.is_transient() && backoff.wait(reply.retry_after()).await,
                 Err(error) => error.is_transient() && backoff.wait(None).await,

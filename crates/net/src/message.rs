@@ -1,10 +1,13 @@
 //! Requests and their answers.
 
+use std::io::Read;
 use std::time::Duration;
 
 use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
 use http::header::{
-    AUTHORIZATION, CONTENT_LENGTH, HeaderName, HeaderValue, RETRY_AFTER, TRANSFER_ENCODING,
+    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, HeaderName, HeaderValue,
+    RETRY_AFTER, TRANSFER_ENCODING,
 };
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
@@ -44,6 +47,11 @@ impl Request {
 
     pub fn bearer(self, token: &str) -> Self {
         self.secret_header(AUTHORIZATION, format!("Bearer {token}"))
+    }
+
+    /// Lets the server answer in gzip, which [`crate::Client::fetch`] then unpacks.
+    pub fn accepting_gzip(self) -> Self {
+        self.header(ACCEPT_ENCODING, "gzip")
     }
 
     pub fn body(self, body: impl Into<Bytes>) -> Self {
@@ -120,14 +128,18 @@ impl Response {
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             if (body.len() + chunk.len()) as u64 > limit {
-                let problem = format_args!("the answer is larger than the limit of {limit} bytes");
-                return Err(Error::at(&self.url, ErrorKind::TooLarge, problem));
+                return Err(too_large(&self.url, limit));
             }
             body.extend_from_slice(&chunk);
         }
         let headers = std::mem::take(self.inner.headers_mut());
         Ok(Reply { status: self.status(), url: self.url, headers, body: body.into() })
     }
+}
+
+fn too_large(url: &Url, limit: u64) -> Error {
+    let problem = format_args!("the answer is larger than the limit of {limit} bytes");
+    Error::at(url, ErrorKind::TooLarge, problem)
 }
 
 pub(crate) fn silence(url: &Url, waited: Duration) -> Error {
@@ -151,6 +163,25 @@ pub struct Reply {
 impl Reply {
     pub fn header(&self, name: impl AsRef<str>) -> Option<&str> {
         self.headers.get(name.as_ref())?.to_str().ok()
+    }
+
+    /// Undoes the compression that `request` allowed. Without that, it is part of a stored object.
+    pub(crate) fn unpacked(self, request: &Request, limit: u64) -> Result<Self, Error> {
+        let is_gzip =
+            self.header(CONTENT_ENCODING).is_some_and(|it| it.eq_ignore_ascii_case("gzip"));
+        if !is_gzip || self.body.is_empty() || !request.headers.contains_key(ACCEPT_ENCODING) {
+            return Ok(self);
+        }
+        let mut body = Vec::new();
+        let read =
+            MultiGzDecoder::new(&*self.body).take(limit.saturating_add(1)).read_to_end(&mut body);
+        match read {
+            Ok(size) if size as u64 > limit => Err(too_large(&self.url, limit)),
+            Ok(_) => Ok(Self { body: body.into(), ..self }),
+            Err(_) => {
+                Err(Error::at(&self.url, ErrorKind::Interrupted, "the answer is not valid gzip"))
+            }
+        }
     }
 
     /// Whether the status says that the same request might succeed later.

@@ -182,8 +182,8 @@ impl Shelf for Azure {
         is_new: bool,
     ) -> StoreResult<()> {
         let blob = self.history(workspace, name);
-        let request = blob.upload().await?.body(bytes);
-        blob.change(if is_new { request.header("if-none-match", "*") } else { request }).await
+        let replaces = if is_new { Replaces::Nothing } else { Replaces::Unversioned };
+        blob.replace(blob.upload().await?.body(bytes), &replaces).await
     }
 }
 
@@ -218,12 +218,13 @@ impl<'a> Blob<'a> {
         let request = with_metadata(self.upload().await?, properties.as_ref())
             .header("content-md5", BASE64_STANDARD.encode(Md5::digest(&write.bytes)))
             .body(write.bytes.clone());
-        let request = match &write.replaces {
-            Replaces::Nothing => request.header("if-none-match", "*"),
-            Replaces::Version(etag) => request.header("if-match", etag),
-            Replaces::Unversioned => request,
-        };
-        self.change(request).await
+        self.replace(request, &write.replaces).await
+    }
+
+    async fn replace(&self, upload: Request, replaces: &Replaces) -> StoreResult<()> {
+        let condition = cloud::condition(replaces).into_iter();
+        self.change(condition.fold(upload, |upload, (name, value)| upload.header(name, value)))
+            .await
     }
 
     async fn snapshot(&self) -> StoreResult<()> {
@@ -248,7 +249,7 @@ impl<'a> Blob<'a> {
         let mut acquired = self.store.container.send(acquire.clone()).await;
         if matches!(acquired, Ok(None)) {
             // Only a blob that exists can be leased, and an empty one counts as no state.
-            match self.change(self.upload().await?.header("if-none-match", "*")).await {
+            match self.replace(self.upload().await?, &Replaces::Nothing).await {
                 Ok(()) | Err(StoreError::Conflict(_)) => {
                     acquired = self.store.container.send(acquire).await
                 }

@@ -4,7 +4,7 @@ use purlin_cloud::{Error, Host};
 use purlin_syntax::Diagnostic;
 use serde_json::{Map, Value as Json};
 
-use crate::remote::{Lock, StoreError};
+use crate::remote::{Lock, Replaces, StoreError};
 use crate::settings::{Setting, Settings, invalid};
 use crate::{LockInfo, Surroundings};
 
@@ -56,6 +56,15 @@ pub(super) fn join(parts: &[&str]) -> String {
 /// workspaces, as it does in most commands, so a long history does not slow those.
 pub(super) fn history_folder(start: &str, workspace: &str) -> String {
     format!("{start}purlin-history/{workspace}/")
+}
+
+/// The header that makes a write conditional, in a store whose versions are ETags.
+pub(super) fn condition(replaces: &Replaces) -> Option<(&'static str, String)> {
+    match replaces {
+        Replaces::Nothing => Some(("if-none-match", "*".to_owned())),
+        Replaces::Version(etag) => Some(("if-match", etag.clone())),
+        Replaces::Unversioned => None,
+    }
 }
 
 /// Byte for byte as OpenTofu would write it: that deletes a DynamoDB lock only if the two agree.

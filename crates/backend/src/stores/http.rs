@@ -13,6 +13,7 @@ use purlin_net::{
     Client, Identity, Method, Options, Reply, Request, Retry, StatusCode, Trust, Url, redact,
 };
 use purlin_syntax::Diagnostic;
+use tokio::time::Instant;
 
 use crate::remote::{Lock, Retries, Store, StoreError, StoreResult, StoreType, Stored, Write};
 use crate::settings::{Setting, Settings, Shape, invalid};
@@ -41,6 +42,7 @@ const SETTINGS: &[Setting] = &[
 ];
 
 const SIZE_LIMIT: u64 = 2 << 30;
+const LONGEST_REQUESTED_WAIT: Duration = Duration::from_secs(30);
 
 struct HttpStore {
     client: Client,
@@ -51,6 +53,8 @@ struct HttpStore {
     retries: Option<Retries>,
     /// What was sent to take the lock, which is sent again to end it.
     held: Mutex<Option<LockInfo>>,
+    /// When the server last asked to hear from us again.
+    not_before: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone)]
@@ -75,6 +79,7 @@ fn open(settings: &Settings, around: &Surroundings) -> Result<Arc<dyn Store>, Di
         headers: headers(settings)?,
         retries: retries(settings)?,
         held: Mutex::default(),
+        not_before: Mutex::default(),
     }))
 }
 
@@ -159,7 +164,7 @@ fn retries(settings: &Settings) -> Result<Option<Retries>, Diagnostic> {
 
 impl HttpStore {
     async fn send(&self, Endpoint { method, url }: Endpoint, body: Bytes) -> StoreResult<Reply> {
-        let mut request = Request::new(method, url);
+        let mut request = Request::new(method, url).accepting_gzip();
         for (name, value) in &self.headers {
             request = request.secret_header(name, value);
         }
@@ -170,12 +175,16 @@ impl HttpStore {
                 .header("Content-MD5", digest)
                 .body(body);
         }
-        self.client.fetch(&request, SIZE_LIMIT, Retry::NEVER).await.map_err(|error| {
-            match error.is_transient() {
-                true => StoreError::Unavailable(error.to_string()),
-                false => StoreError::Refused(error.to_string()),
-            }
-        })
+        let not_before = *self.not_before.lock();
+        if let Some(time) = not_before {
+            tokio::time::sleep_until(time).await;
+        }
+        let reply = self.client.fetch(&request, SIZE_LIMIT, Retry::NEVER).await;
+        let reply = reply.map_err(purlin_cloud::Error::from)?;
+        let wait = reply.retry_after().filter(|_| reply.is_transient());
+        *self.not_before.lock() =
+            wait.map(|wait| Instant::now() + wait.min(LONGEST_REQUESTED_WAIT));
+        Ok(reply)
     }
 
     async fn send_lock(&self, endpoint: &Endpoint, info: &LockInfo) -> StoreResult<Reply> {

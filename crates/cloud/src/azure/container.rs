@@ -194,3 +194,29 @@ impl Container {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The service, unlike its emulator, begins with a byte order mark.
+    #[test]
+    fn listings_are_read_as_the_service_writes_them() {
+        let read = |content: &str| {
+            let text = format!(
+                "\u{feff}<?xml version=\"1.0\"?><EnumerationResults>{content}</EnumerationResults>"
+            );
+            let page: Page = quick_xml::de::from_reader(text.as_bytes()).unwrap();
+            (
+                Vec::from_iter(page.blobs.blob.into_iter().map(|it| it.name)).join(" "),
+                page.next_marker,
+            )
+        };
+        assert_eq!(read("<Blobs /><NextMarker>m</NextMarker>"), (String::new(), "m".into()));
+        let blob = "<Blob><Name>a&amp;b</Name><Properties><Etag>1</Etag></Properties></Blob>";
+        assert_eq!(
+            read(&format!("<Blobs>{blob}{blob}</Blobs><NextMarker />")),
+            ("a&b a&b".into(), String::new())
+        );
+    }
+}

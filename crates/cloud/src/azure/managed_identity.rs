@@ -42,5 +42,9 @@ pub(super) async fn token(settings: &Settings, host: &Host, resource: &str) -> R
             "client_id",
         )?,
     };
-    Token::fetch(&host.metadata_client(), &request.header("metadata", "true")).await
+    let token = Token::fetch(&host.metadata_client(), &request.header("metadata", "true")).await;
+    // The service answers so while it is being updated.
+    token.map_err(
+        |error| if matches!(error.status(), Some(404 | 410)) { error.transient() } else { error },
+    )
 }

@@ -168,6 +168,10 @@ impl Identity {
         let request = Request::get(wire::parse_url(&url, "GCE_METADATA_HOST")?)
             .header("metadata-flavor", "Google");
         Token::fetch(&self.host.metadata_client(), &request).await.map_err(|error| {
+            // A server that is there, but busy or still starting.
+            if error.is_transient() && error.status().is_some() {
+                return error;
+            }
             Error::new(format!(
                 "found no credentials in the settings or the environment, none from `gcloud auth \
                  application-default login`, and none at the metadata server ({error})"

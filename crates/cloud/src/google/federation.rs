@@ -30,8 +30,8 @@ pub(super) async fn token(host: &Host, http: &Client, file: &Json) -> Result<Tok
         .with_crypto(bridge);
     let provider = StaticCredentialProvider::new(file.to_string()).with_scope(PLATFORM_SCOPE);
     let credential = provider.provide_credential(&context).await.map_err(|error| {
-        let message = quote(&error.to_string());
-        if error.is_retryable() { Error::transient(message) } else { Error::new(message) }
+        let failure = Error::new(quote(&error.to_string()));
+        if error.is_retryable() { failure.transient() } else { failure }
     })?;
     let token = credential.and_then(|credential| credential.token);
     let token = token.ok_or_else(|| Error::new("the external account gave no token"))?;
@@ -68,7 +68,7 @@ impl Env for Bridge {
 
 impl FileRead for Bridge {
     async fn file_read(&self, path: &str) -> reqsign_core::Result<Vec<u8>> {
-        self.host.read(path).map_err(foreign)
+        self.host.read_text(path).map(String::into_bytes).map_err(foreign)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The client against real servers on loopback.
 
+use std::io::Read;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -125,4 +126,29 @@ async fn a_body_without_a_length_ends_with_its_connection() {
     server.route("/", Answer::bytes("whole").header("Connection", "close"));
     let options = Options { cert_file: Some(server.ca_file()), ..Options::default() };
     assert_eq!(fetch(options, get(&server.url("/"))).await.unwrap().body, "whole");
+}
+
+#[tokio::test]
+async fn gzip_is_unpacked_on_request_and_within_the_limit() {
+    let server = Server::plain();
+    let packed = |size| {
+        let mut bytes = Vec::new();
+        let mut encoder =
+            flate2::read::GzEncoder::new(std::io::repeat(b'a').take(size), Default::default());
+        encoder.read_to_end(&mut bytes).unwrap();
+        bytes
+    };
+    for (path, body) in
+        [("/fits", packed(100)), ("/large", packed(101)), ("/cut", packed(9)[..12].into())]
+    {
+        server.route(path, Answer::bytes(body).header("Content-Encoding", "gzip"));
+    }
+    let ask = |path| fetch(Options::default(), get(&server.url(path)).accepting_gzip());
+    assert_eq!(ask("/fits").await.unwrap().body, "a".repeat(100));
+    assert_eq!(ask("/large").await.err().unwrap().kind(), ErrorKind::TooLarge);
+    assert_eq!(ask("/cut").await.err().unwrap().kind(), ErrorKind::Interrupted);
+    assert_eq!(
+        fetch(Options::default(), get(&server.url("/fits"))).await.unwrap().body,
+        packed(100)
+    );
 }

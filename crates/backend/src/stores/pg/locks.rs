@@ -24,6 +24,10 @@ impl Session {
         if self.keys.contains_key(workspace) {
             return Ok(Ok(()));
         }
+        // A server that ends idle sessions would end the lock during any long operation.
+        let stay = "SELECT set_config(name, '0', false) FROM pg_settings \
+                    WHERE name = 'idle_session_timeout' AND setting <> '0'";
+        self.client.batch_execute(stay).await?;
         let mut taken = self.try_lock(table, workspace).await?;
         for _ in 1..TRIES {
             if taken.is_err() {

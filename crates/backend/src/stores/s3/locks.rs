@@ -3,9 +3,9 @@
 use super::S3;
 use super::table::Table;
 use crate::LockInfo;
-use crate::remote::{Lock, StoreError, StoreResult};
+use crate::remote::{Lock, Replaces, StoreError, StoreResult};
 use crate::stores::cloud::{
-    decode_lock, encode_lock, held_by, lock_moved, lock_vanished, not_unlocked,
+    condition, decode_lock, encode_lock, held_by, lock_moved, lock_vanished, not_unlocked,
 };
 
 #[derive(Clone, Copy)]
@@ -72,7 +72,7 @@ impl S3 {
         let was_free = match place {
             Place::Row(table) => table.lock(&self.full_name(key), text).await?,
             Place::File => {
-                let condition = Some(("if-none-match", "*".to_owned()));
+                let condition = condition(&Replaces::Nothing);
                 match self
                     .put(&lock_file(key), text.to_owned().into(), &self.lock_tags, condition)
                     .await

@@ -253,15 +253,14 @@ impl S3 {
     }
 
     async fn replace(&self, key: &str, Write { bytes, replaces, .. }: Write) -> StoreResult<()> {
-        let condition = match &replaces {
-            Replaces::Nothing => Some(("if-none-match", "*".to_owned())),
-            Replaces::Version(etag) => Some(("if-match", etag.clone())),
-            Replaces::Unversioned => None,
-        };
+        let condition = cloud::condition(&replaces);
         let is_conditional = condition.is_some();
         match self.put(key, bytes.clone(), &self.state_tags, condition).await {
+            // A timeout or throttling can be a 400 too, and says nothing of conditions.
             Err(error)
-                if is_conditional && matches!(error.status(), Some(400 | 404 | 412 | 501)) => {}
+                if is_conditional
+                    && !error.is_transient()
+                    && matches!(error.status(), Some(400 | 404 | 412 | 501)) => {}
             result => return Ok(result?),
         }
         // Some of S3's imitators refuse every condition, even one that holds.

@@ -108,6 +108,13 @@ fn a_signature_serves_in_a_described_cloud_with_snapshots() {
     assert_eq!(count(), before + 1);
     trial.run("tofu", NO_CHANGES).succeeds();
     assert!(front.count("/metadata/endpoints") > 0);
+
+    for line in ["workspace new blue", APPLY, "workspace select default"] {
+        trial.purlin(line).succeeds();
+    }
+    for program in PROGRAMS {
+        trial.run(program, "workspace delete -force blue").fails_with("SnapshotsPresent");
+    }
 }
 
 #[test]
@@ -196,4 +203,16 @@ fn failures_are_named_without_secrets() {
     keyed
         .purlin("init -backend-config=storage_account_name=example.test/")
         .fails_with("lower-case");
+}
+
+#[test]
+fn a_managed_identity_that_is_being_updated_is_asked_again() {
+    let Some(front) = Azurite::shared().map(Azurite::front).map(with_identities) else { return };
+    let answers = std::sync::Mutex::new(vec![Answer::status(404), Answer::status(410)]);
+    front.handle("/identity", move |_| answers.lock().unwrap().pop());
+    let identity = format!(
+        "ARM_USE_MSI=true IDENTITY_ENDPOINT={} IDENTITY_HEADER=pass",
+        front.url("/identity")
+    );
+    trial(&front, "updated", "use_azuread_auth = true").with(&identity).purlin("init").succeeds();
 }

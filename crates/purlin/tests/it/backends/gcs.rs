@@ -182,3 +182,12 @@ fn failures_are_named_without_secrets() {
     }
     trial(&gcs, "").purlin("init -backend-config=bucket=absent").fails_with("does not exist");
 }
+
+#[test]
+fn a_busy_metadata_server_is_asked_again() {
+    let Some(gcs) = start() else { return };
+    let answers = std::sync::Mutex::new(vec![Answer::status(503), Answer::status(429)]);
+    gcs.server
+        .handle("/computeMetadata/", move |_| answers.lock().unwrap().pop().or(Some(grant(TOKEN))));
+    anonymous(&gcs, "").purlin("init").succeeds();
+}

@@ -39,12 +39,12 @@ fn states() -> impl Fn(&Seen) -> Option<Answer> + Send + Sync {
     }
 }
 
-fn serving_states(server: Server) -> Server {
+pub(crate) fn serving_states(server: Server) -> Server {
     server.handle("/", states());
     server
 }
 
-fn addresses(url: &str) -> String {
+pub(crate) fn addresses(url: &str) -> String {
     format!("address = \"{url}\"\nlock_address = \"{url}\"\nunlock_address = \"{url}\"\n")
 }
 
@@ -387,4 +387,17 @@ fn a_journal_is_not_replayed_onto_what_another_has_written() {
     let theirs = project.purlin("state pull").succeeds().stdout;
     project.purlin("state push errored.tfstate").fails_with("-force").shows("does not match");
     assert_eq!(project.purlin("state pull").succeeds().stdout, theirs);
+}
+
+#[test]
+fn a_server_that_asks_for_a_wait_gets_it() {
+    let server = serving_states(Server::plain());
+    let first = std::sync::OnceLock::new();
+    server.handle("/", move |_| {
+        let is_early =
+            first.get_or_init(std::time::Instant::now).elapsed() < Duration::from_secs(1);
+        is_early.then(|| Answer::status(429).header("Retry-After", "1"))
+    });
+    let settings = addresses(&server.url("/state")) + "retry_max = 1\nretry_wait_min = 0";
+    project_with(&settings).purlin("init").succeeds();
 }

@@ -4,7 +4,7 @@ use purlin_testkit::postgres::{PASSWORD, Postgres, USER};
 
 use super::suite::{self, Subject};
 use super::with_backend;
-use crate::support::Project;
+use crate::support::{Project, held_resource, wait_until};
 
 #[test]
 fn passes_the_suite() {
@@ -73,4 +73,20 @@ fn connections_and_tables_follow_the_settings() {
 
     server.query("CREATE USER reader PASSWORD 'x' IN ROLE pg_read_all_data");
     init(&format!("{pairs} user=reader password=x")).succeeds();
+}
+
+#[test]
+fn the_lock_outlasts_a_limit_on_idle_sessions() {
+    let Some(server) = Postgres::start() else { return };
+    let project = Project::new(&(with_backend("\"pg\" {}") + &held_resource("")));
+    let pairs = format!("host=127.0.0.1 port={} dbname=postgres user={USER}", server.port);
+    let run = |line| project.purlin(line).env("PG_CONN_STR", &pairs).env("PGPASSWORD", PASSWORD);
+    run("init").succeeds();
+    let apply = run("apply -auto-approve").env("PGOPTIONS", "-c idle_session_timeout=1s").spawn();
+    project.wait_for("reached");
+    let idle_holders = "SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid) \
+        WHERE locktype = 'advisory' AND state_change < now() - interval '1.2s'";
+    wait_until("an idle session with the lock", || server.query(idle_holders).trim() == "1");
+    project.write("release", "");
+    apply.exits(0);
 }

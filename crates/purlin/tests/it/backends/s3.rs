@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use purlin_testkit::minio::{self, Minio};
 use purlin_testkit::moto::Moto;
-use purlin_testkit::server::{Answer, Server};
+use purlin_testkit::server::{Answer, Seen, Server};
 use serde_json::{Value as Json, json};
 
 use super::clouds::{
@@ -313,4 +313,21 @@ fn the_history_waits_for_credentials_and_costs_the_same_at_any_length() {
     trial.purlin(APPLY).env("PURLIN_HISTORY", "local").succeeds().hides("Warning");
     trial.purlin("history -verify").env("PURLIN_HISTORY", "local").succeeds().shows("1 entry");
     assert_eq!(front.count("purlin-history"), before);
+}
+
+#[test]
+fn a_write_that_timed_out_is_repeated_with_its_condition() {
+    let Some(account) = Account::new("timeout") else { return };
+    let trial = account.trial("state", "use_path_style = true");
+    trial.purlin("init").succeeds();
+    let is_write = |request: &Seen| request.method == "PUT" && request.path == "/timeout/state";
+    let has_failed = AtomicBool::new(false);
+    account.front.handle("/", move |request| {
+        let fault = Answer::bytes("<Error><Code>RequestTimeout</Code></Error>");
+        (is_write(request) && !has_failed.swap(true, Ordering::Relaxed))
+            .then_some(Answer { status: 400, ..fault })
+    });
+    trial.purlin(APPLY).succeeds();
+    let writes = Vec::from_iter(account.front.requests().into_iter().filter(is_write));
+    assert_eq!(writes[1].header("if-none-match"), "*");
 }
