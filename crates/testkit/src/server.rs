@@ -15,10 +15,11 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use tempfile::TempDir;
 
 /// The names in the certificate. The server is its own proxy for those that are not loopback.
-const NAMES: [&str; 12] = [
+const NAMES: [&str; 13] = [
     "localhost",
     "127.0.0.1",
     "registry.opentofu.org",
+    "registry-1.docker.io",
     "example.test",
     "*.example.test",
     "*.us-east-1.amazonaws.com",

@@ -52,7 +52,12 @@ impl Repository {
             ));
         }
         let pull = format!("repository:{}:pull", self.name);
-        let mut fields = vec![("scope", parameters.get("scope").unwrap_or(&pull).as_str())];
+        let scopes = parameters.get("scope").unwrap_or(&pull).as_str();
+        // A form has all scopes in one field, and a query has each in its own.
+        let mut fields = match login {
+            Some(OciLogin::OAuth { .. }) => vec![("scope", scopes)],
+            _ => scopes.split(' ').map(|scope| ("scope", scope)).collect(),
+        };
         fields.extend(parameters.get("service").map(|service| ("service", service.as_str())));
         let request = if let Some(OciLogin::OAuth { refresh_token, .. }) = login {
             fields.extend([

@@ -8,9 +8,13 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
-use super::split_address;
+use super::{HUB, split_address};
 use crate::cli_config::{OciCredentials, OciLogin};
+use crate::files::text_of;
 use crate::remote::{Host, Remote, or_empty, run_helper};
+
+/// What `docker login` files Docker Hub's credentials under.
+const HUB_KEY: &str = "https://index.docker.io/v1/";
 
 /// The login with the longest matching prefix; among equals, the first. It is never a helper.
 pub(super) fn find(remote: &Remote, host: &Host, name: &str) -> Result<Option<OciLogin>, String> {
@@ -49,6 +53,7 @@ fn candidates(settings: &OciCredentials) -> Result<Vec<Candidate>, String> {
 
 fn rank(prefix: Option<&str>, host: &Host, name: &str) -> Option<usize> {
     let Some(prefix) = prefix else { return Some(0) };
+    let prefix = if prefix == HUB_KEY { HUB } else { prefix };
     let (registry, path) = split_address(prefix.strip_prefix("https://").unwrap_or(prefix)).ok()?;
     (registry == *host && Path::new(name).starts_with(path)).then_some(1 + path.len())
 }
@@ -70,7 +75,7 @@ fn read_docker_file(file: &Path) -> Result<Vec<Candidate>, String> {
         identitytoken: String,
     }
     let bytes = fs::read(file).map_err(|error| error.to_string())?;
-    let content: Content = serde_json::from_slice(&bytes)
+    let content: Content = serde_json::from_str(&text_of(&bytes))
         .map_err(|error| format!("line {} is not the expected JSON", error.line()))?;
     let login = |auth: Auth| {
         if !auth.identitytoken.is_empty() {
@@ -100,12 +105,9 @@ fn ask_helper(remote: &Remote, helper: &str, host: &Host) -> Result<Option<OciLo
     if helper.contains('/') {
         return Err(format!("\"{helper}\" must be the name of a credentials helper, not a path"));
     }
-    let output = run_helper(
-        Command::new(&program).arg("get"),
-        remote.env(),
-        format!("https://{host}").as_bytes(),
-    )
-    .map_err(|error| format!("{program} cannot be run: {error}"))?;
+    let server = if host.to_string() == HUB { HUB_KEY.into() } else { format!("https://{host}") };
+    let output = run_helper(Command::new(&program).arg("get"), remote.env(), server.as_bytes())
+        .map_err(|error| format!("{program} cannot be run: {error}"))?;
     if !output.status.success() {
         // By the helpers' protocol, errors go to standard output.
         let said = String::from_utf8_lossy(if output.stdout.is_empty() {

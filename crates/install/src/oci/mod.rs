@@ -17,6 +17,9 @@ pub(crate) const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub(crate) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const ZIP: &str = "archive/zip";
 const MAX_TAG_PAGES: usize = 1000;
+/// Docker Hub goes by names at which its API is not.
+const HUB: &str = "registry-1.docker.io";
+const HUB_ALIASES: [&str; 2] = ["docker.io", "index.docker.io"];
 
 pub(crate) struct Repository {
     remote: Remote,
@@ -133,7 +136,13 @@ impl Repository {
     pub(crate) fn blob(&self, layer: &Descriptor, transfer: Transfer) -> Result<Download, String> {
         let wanted = sha256_in(&layer.digest)?;
         let request = Request::get(self.url(&format!("blobs/{}", layer.digest)));
-        let download = self.remote.download(&self.authorized(request), transfer)?;
+        let attempt = || self.remote.try_download(&self.authorized(request.clone()), transfer);
+        let download = match attempt()? {
+            // A token may last only a minute, and the wait for another run's download longer.
+            Err(reply) if self.logs_in_after(&reply)? => attempt()?,
+            first => first,
+        };
+        let download = download.map_err(|reply| self.refusal(&reply))?;
         if download.sha256 != wanted || download.size != layer.size {
             return Err(format!(
                 "the package in {self} does not match its checksum, the digest {}",
@@ -150,11 +159,7 @@ impl Repository {
     /// `None` stands for "not found".
     fn get(&self, request: Request) -> Result<Option<Reply>, String> {
         let mut reply = self.remote.fetch(&self.authorized(request.clone()))?;
-        if reply.status == StatusCode::UNAUTHORIZED
-            && self.is_own(&reply.url)
-            && let Some(header) = self.answer_challenge(&reply)?
-        {
-            *self.authorization.lock() = Some(header);
+        if self.logs_in_after(&reply)? {
             reply = self.remote.fetch(&self.authorized(request))?;
         }
         match reply.status {
@@ -162,6 +167,16 @@ impl Repository {
             StatusCode::NOT_FOUND => Ok(None),
             _ => Err(self.refusal(&reply)),
         }
+    }
+
+    /// Whether the reply is a challenge, and there is now an answer to it.
+    fn logs_in_after(&self, reply: &Reply) -> Result<bool, String> {
+        let is_challenge = reply.status == StatusCode::UNAUTHORIZED && self.is_own(&reply.url);
+        if is_challenge && let Some(header) = self.answer_challenge(reply)? {
+            *self.authorization.lock() = Some(header);
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     fn authorized(&self, request: Request) -> Request {
@@ -204,7 +219,7 @@ pub(crate) fn split_address(address: &str) -> Result<(Host, &str), String> {
             && part.ends_with(is_plain)
             && part.chars().all(|c| is_plain(c) || "._-".contains(c))
     };
-    let host = Host::parse(host)?;
+    let host = Host::parse(if HUB_ALIASES.contains(&host) { HUB } else { host })?;
     if !name.is_empty() && !name.split('/').all(is_valid) {
         return Err("a repository's name must be lower-case letters and digits, joined by \".\", \"_\", \"-\" or \"/\"".into());
     }

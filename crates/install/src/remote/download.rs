@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::time::Duration;
 
-use purlin_net::{Request, Retry, StatusCode, redact};
+use purlin_net::{Reply, Request, Retry, StatusCode, redact};
 use sha2::{Digest, Sha256};
 
 use super::{DEFAULT_RETRIES, Remote};
@@ -36,12 +35,13 @@ pub(crate) struct Download {
 struct Failure {
     reason: String,
     is_transient: bool,
-    retry_after: Option<Duration>,
+    /// The answer, if its status was the trouble.
+    refusal: Option<Box<Reply>>,
 }
 
 impl From<purlin_net::Error> for Failure {
     fn from(error: purlin_net::Error) -> Self {
-        Self { reason: error.to_string(), is_transient: error.is_transient(), retry_after: None }
+        Self { reason: error.to_string(), is_transient: error.is_transient(), refusal: None }
     }
 }
 
@@ -53,7 +53,7 @@ impl From<io::Error> for Failure {
 
 impl Failure {
     fn lasting(reason: String) -> Self {
-        Self { reason, is_transient: false, retry_after: None }
+        Self { reason, is_transient: false, refusal: None }
     }
 }
 
@@ -64,21 +64,30 @@ impl Remote {
         request: &Request,
         transfer: Transfer,
     ) -> Result<Download, String> {
+        self.try_download(request, transfer)?.map_err(|refusal| refusal.describe())
+    }
+
+    /// The inner error is the last answer, whose status is not 200.
+    pub(crate) fn try_download(
+        &self,
+        request: &Request,
+        transfer: Transfer,
+    ) -> Result<Result<Download, Box<Reply>>, String> {
         let Transfer { label, progress, retries } = transfer;
         let retries = retries.or(self.access().download_retries).unwrap_or(DEFAULT_RETRIES);
         let mut backoff = Retry::times(retries).start();
         loop {
             let attempt = self.wait_for(self.receive(request, transfer));
             progress(Progress::Transferred { label });
-            match attempt? {
-                Err(failure)
-                    if failure.is_transient
-                        && self.wait_for(backoff.wait(failure.retry_after))? =>
-                {
-                    progress(Progress::Retrying { label, reason: &failure.reason });
-                }
-                last => return last.map_err(|failure| failure.reason),
+            let Failure { reason, is_transient, refusal } = match attempt? {
+                Ok(download) => return Ok(Ok(download)),
+                Err(failure) => failure,
+            };
+            let requested = refusal.as_ref().and_then(|reply| reply.retry_after());
+            if !(is_transient && self.wait_for(backoff.wait(requested))?) {
+                return refusal.map(Err).ok_or(reason);
             }
+            progress(Progress::Retrying { label, reason: &reason });
         }
     }
 
@@ -96,7 +105,7 @@ impl Remote {
             return Err(Failure {
                 reason: reply.describe(),
                 is_transient: reply.is_transient(),
-                retry_after: reply.retry_after(),
+                refusal: Some(Box::new(reply)),
             });
         }
         let mut file = tempfile::tempfile_in(self.scratch_folder())?;

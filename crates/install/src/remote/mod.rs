@@ -94,7 +94,7 @@ impl Remote {
     /// Sends a request that is safe to repeat. The status can be any.
     pub(crate) fn fetch(&self, request: &Request) -> Result<Reply, String> {
         self.fetch_with(
-            request,
+            &request.clone().accepting_gzip(),
             Retry::times(self.0.access.query_retries.unwrap_or(DEFAULT_RETRIES)),
         )
     }

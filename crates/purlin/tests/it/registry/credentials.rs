@@ -1,6 +1,9 @@
 //! Where tokens and passwords come from, and who gets them.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use purlin_testkit::server::Answer;
+use serde_json::json;
 
 use super::*;
 
@@ -125,4 +128,44 @@ fn an_oci_registry_may_ask_for_the_password_itself() {
             .then(|| Answer::status(401).header("WWW-Authenticate", "Basic realm=\"x\""))
     });
     site.purlin("init").succeeds();
+}
+
+#[test]
+fn an_oci_token_that_ends_before_the_download_is_renewed() {
+    let site = Site::new();
+    site.configure(OCI_MIRROR);
+    let grants = AtomicUsize::new(1);
+    site.registry.handle("/token", move |seen| {
+        let token = grants.fetch_add(1, Relaxed).to_string();
+        (seen.query == "scope=one&scope=two").then(|| Answer::json(&json!({ "token": token })))
+    });
+    let challenge = format!("Bearer realm=\"{}\",scope=\"one two\"", site.registry.url("/token"));
+    site.registry.handle("/v2/", move |seen| {
+        let token = seen.header("authorization");
+        (token.is_empty() || (token == "Bearer 1" && seen.path.contains("/blobs/")))
+            .then(|| Answer::status(401).header("WWW-Authenticate", &challenge))
+    });
+    let lock = format!("provider \"{DEFAULT_HOST}/acme/a\" {{\n  version = \"1.0.0\"\n}}\n");
+    site.project.write(LOCK_FILE, lock);
+    site.purlin("init").succeeds();
+    assert_eq!([site.registry.count("/token"), site.registry.count("/blobs/")], [2, 2]);
+}
+
+#[test]
+fn docker_hub_is_known_by_all_its_names() {
+    for docker in [
+        r#"{"auths": {"https://index.docker.io/v1/": {"auth": "bWU6czNjcmV0"}}}"#,
+        r#"{"auths": {"docker.io/public": {"auth": "bWU6czNjcmV0"}}}"#,
+        r#"{"credsStore": "safe"}"#,
+    ] {
+        let site = Site::new();
+        site.registry.require_oci_login("me", "s3cret");
+        site.configure(&OCI_MIRROR.replace("example.test", "docker.io"));
+        site.write_in_home(".docker/config.json", docker);
+        let helper = "#!/bin/sh\nread url; test $url = https://index.docker.io/v1/ && echo '{\"Username\": \"me\", \"Secret\": \"s3cret\"}'\n";
+        site.write_in_home("bin/docker-credential-safe", helper);
+        site.purlin("init")
+            .env("PATH", site.project.home().join("bin").to_str().unwrap())
+            .succeeds();
+    }
 }

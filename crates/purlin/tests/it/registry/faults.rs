@@ -185,3 +185,15 @@ fn an_oci_registry_may_send_its_tags_in_pages() {
     });
     site.purlin("init").succeeds().shows("Installed acme/a v1.0.0").shows("providers lock");
 }
+
+#[test]
+fn a_mirror_may_keep_its_documents_compressed() {
+    let site = Site::new();
+    site.configure(NETWORK_MIRROR);
+    let index = format!("/mirror/{DEFAULT_HOST}/acme/a/index.json");
+    site.project.write("index", site.registry.routed(&index).unwrap().body);
+    site.project.program("gzip", "index").succeeds();
+    let packed = std::fs::read(site.project.path("index.gz")).unwrap();
+    site.registry.route(&index, Answer::bytes(packed).header("Content-Encoding", "gzip"));
+    site.purlin("init").succeeds().shows("Installed acme/a v1.0.0");
+}
