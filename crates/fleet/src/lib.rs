@@ -12,10 +12,12 @@ mod host;
 mod object;
 mod provider;
 mod resources;
+mod rivals;
 mod roster;
 mod schema;
 
 pub use fleet::{Fleet, Settings};
+pub use rivals::rivals;
 
 /// 32 hexadecimal digits that nobody can guess.
 fn random_token() -> String {

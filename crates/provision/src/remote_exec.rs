@@ -34,18 +34,26 @@ impl Provisioner for RemoteExec {
         if let Some(problem) = self.validate(&request.config).pop() {
             return problem.diagnostic.into();
         }
-        let scripts = match self.scripts(Arguments(&request.config)) {
-            Ok(scripts) => scripts,
+        let mut scripts = match self.scripts(Arguments(&request.config)) {
+            Ok(scripts) => scripts.into_iter(),
             Err(reason) => return not_started(reason).into(),
         };
-        let output = request.output;
-        let run_all = async move |session: &Session| {
-            for script in scripts {
-                run_script(session, script, output).await?;
+        // A script may end the connection, as by a reboot. The next then gets a new one.
+        loop {
+            let (output, rest) = (request.output, &mut scripts);
+            let run_some = async move |session: &Session| {
+                for script in rest {
+                    if !run_script(session, script, output).await? {
+                        break;
+                    }
+                }
+                Ok(())
+            };
+            let problems = with_session(&request, &self.local, run_some).await;
+            if problems.has_errors() || scripts.as_slice().is_empty() {
+                return problems;
             }
-            Ok(())
-        };
-        with_session(&request, &self.local, run_all).await
+        }
     }
 }
 
@@ -79,11 +87,12 @@ fn texts(values: &[Value]) -> Option<Vec<&str>> {
     values.iter().map(|value| value.as_str().filter(|text| !text.is_empty())).collect()
 }
 
+/// Gives whether the session still works afterwards.
 async fn run_script(
     session: &Session,
     mut script: Vec<u8>,
     output: Output<'_>,
-) -> Result<(), Diagnostic> {
+) -> Result<bool, Diagnostic> {
     let platform = session.connection.platform;
     let random = getrandom::u32().map_err(|error| not_started(error.to_string()))? >> 1;
     let mut path = session.connection.script_path.replace("%RAND%", &random.to_string());
@@ -114,8 +123,7 @@ async fn run_script(
         );
     }
     // Emptying works on every platform. It fails when the script has begun a reboot.
-    let _ = session.upload(put(Vec::new()), &|_| {}).await;
-    Ok(())
+    Ok(session.upload(put(Vec::new()), &|_| {}).await.is_ok())
 }
 
 fn not_started(reason: String) -> Diagnostic {

@@ -13,8 +13,18 @@ pub(super) const PINNED_ALIAS: &str = "pinned-host";
 /// `ssh` keeps the first value of an option, so `ssh_options` can change these.
 const DEFAULTS: [&str; 2] = ["BatchMode=yes", "ServerAliveInterval=10"];
 /// What `ssh_config` may ask for an interactive login, and would get in the way here.
-const REQUIRED: [&str; 4] =
-    ["RequestTTY=no", "RemoteCommand=none", "ClearAllForwardings=yes", "PermitLocalCommand=no"];
+const REQUIRED: [&str; 3] = ["RequestTTY=no", "ClearAllForwardings=yes", "PermitLocalCommand=no"];
+/// More of the same, which an older client lacks. The first lets it pass over the others. Only one
+/// `IgnoreUnknown` counts, so it must also cover whatever `ssh_config` names in its own.
+const REQUIRED_IF_KNOWN: [&str; 5] = [
+    "IgnoreUnknown=*",
+    "RemoteCommand=none",
+    "SessionType=default",
+    "StdinNull=no",
+    "ForkAfterAuthentication=no",
+];
+/// The ways to vouch for a host that not every client has.
+const PINNED_IF_KNOWN: [&str; 2] = ["KnownHostsCommand=none", "GSSAPIKeyExchange=no"];
 /// The options that concern the controller, and so hold for jump hosts too.
 const FOR_EVERY_HOP: [&str; 8] = [
     "CertificateFile",
@@ -99,7 +109,10 @@ fn ssh(
         ];
         options.extend(only.map(str::to_owned));
     }
-    let options = options.into_iter().chain(proxy).chain(given(|_| true));
+    // After `ssh_options`, in which a misspelt name must stay an error.
+    let pinned = access.host_key.iter().flat_map(|_| PINNED_IF_KNOWN);
+    let if_known = REQUIRED_IF_KNOWN.into_iter().chain(pinned).map(str::to_owned);
+    let options = options.into_iter().chain(proxy).chain(given(|_| true)).chain(if_known);
     let mut words = client(&access.login, &keys, options);
     words.extend(["--".to_owned(), access.login.address.clone(), format!("exec {shell}")]);
     Ok(words)
@@ -107,8 +120,18 @@ fn ssh(
 
 /// The command up to the address.
 fn client(login: &Login, keys: &[String], options: impl Iterator<Item = String>) -> Vec<String> {
-    let last = DEFAULTS.into_iter().chain((!keys.is_empty()).then_some("IdentitiesOnly=yes"));
+    let options = Vec::from_iter(options);
+    let is_route = |option: &String| {
+        ["proxycommand=", "proxyjump="].iter().any(|it| option.to_lowercase().starts_with(it))
+    };
+    // A shared connection is found by its address, which behind another proxy is another machine.
+    let unshared = options.iter().any(is_route).then_some("ControlPath=none");
+    let last = DEFAULTS
+        .into_iter()
+        .chain((!keys.is_empty()).then_some("IdentitiesOnly=yes"))
+        .chain(unshared);
     let flags = options
+        .into_iter()
         .chain(last.map(str::to_owned))
         .map(|option| ("-o", option))
         .chain(keys.iter().map(|key| ("-i", key.clone())))

@@ -17,6 +17,9 @@ use crate::{Settings, random_token};
 
 /// By default `sshd` starts to drop logins once ten are under way.
 const LOGINS_PER_SERVER: usize = 8;
+/// How often a dropped login is repeated. The wait doubles.
+const LOGIN_RETRIES: u32 = 6;
+const FIRST_LOGIN_WAIT: Duration = Duration::from_millis(200);
 const LOCK_POLL: Duration = Duration::from_millis(250);
 
 /// An address and a port.
@@ -66,21 +69,6 @@ impl Controller {
 
     pub(super) async fn place_among_writers(&self) -> Option<SemaphorePermit<'_>> {
         self.writers.acquire().await.ok()
-    }
-}
-
-/// Raises the limit on open files, which often starts at 256 or 1024, as far as the hosts need.
-pub(crate) fn make_room_for(hosts: usize) {
-    const PER_HOST: libc::rlim_t = 8;
-    const FOR_THE_REST: libc::rlim_t = 256;
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the pointer is to a live `rlimit`.
-    let is_known = unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0;
-    let needed = (FOR_THE_REST + PER_HOST * hosts as libc::rlim_t).min(limit.rlim_max);
-    if is_known && limit.rlim_cur < needed {
-        limit.rlim_cur = needed;
-        // SAFETY: as above. After a failure, the login that finds no room says so.
-        unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) };
     }
 }
 
@@ -169,12 +157,29 @@ async fn log_in(controller: &Controller, access: &Access) -> Outcome<(Shell, Gre
     let queue = || Arc::new(Semaphore::new(LOGINS_PER_SERVER));
     let queue = controller.logins.lock().entry(access.first_hop()).or_insert_with(queue).clone();
     let _turn = queue.acquire().await;
-    let (command, _files) = client::command(access, &controller.settings)
-        .map_err(|cause| unreachable(access, &format!("Cannot write a key file: {cause}.")))?;
-    let started = Shell::start(command, access.connect_timeout).await;
-    let (shell, said) = started.map_err(|cause| unreachable(access, &cause))?;
+    let (deadline, mut retries) = (Instant::now() + access.connect_timeout, 0..LOGIN_RETRIES);
+    let (shell, said) = loop {
+        let (command, _files) = client::command(access, &controller.settings)
+            .map_err(|cause| unreachable(access, &format!("Cannot write a key file: {cause}.")))?;
+        match (Shell::start(command, access.connect_timeout).await, retries.next()) {
+            (Ok(started), _) => break started,
+            // The queue knows nothing of other programs, nor of a jump host in `ssh_config`.
+            (Err(cause), Some(retry)) if was_dropped(&cause) && Instant::now() < deadline => {
+                let spread = 0.5 + f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512.0;
+                tokio::time::sleep((FIRST_LOGIN_WAIT * (1 << retry)).mul_f64(spread)).await;
+            }
+            (Err(cause), _) => return Err(unreachable(access, &cause)),
+        }
+    };
     let fingerprint = blake3::hash(said.as_bytes()).to_hex()[..16].to_owned();
     Ok((shell, Greeting { fingerprint, has_selinux: said.ends_with("\nselinux\n") }))
+}
+
+/// Whether a server hung up with no reason given, as `sshd` does past `MaxStartups`.
+fn was_dropped(complaints: &str) -> bool {
+    let signs = ["_exchange_identification: ", "Connection closed by ", "Connection reset by "];
+    let mut lines = complaints.lines().filter(|line| !line.starts_with("Warning: ")).peekable();
+    lines.peek().is_some() && lines.all(|line| signs.iter().any(|sign| line.contains(sign)))
 }
 
 fn unreachable(access: &Access, cause: &str) -> Failure {
@@ -190,5 +195,22 @@ fn unreachable(access: &Access, cause: &str) -> Failure {
     } else {
         failure(cause)
             .hint("Check the host key, and pin it with host_key or put it in known_hosts. To trust a new host at first sight, set ssh_options = { StrictHostKeyChecking = \"accept-new\" }.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::was_dropped;
+
+    #[test]
+    fn only_a_login_that_ends_for_no_reason_is_repeated() {
+        let closed = "kex_exchange_identification: Connection closed by remote host\nConnection closed by UNKNOWN port 65535";
+        assert!(
+            was_dropped(closed)
+                && was_dropped("Warning: Permanently added\nConnection reset by 192.0.2.1 port 22")
+        );
+        for reason in ["a@b: Permission denied (publickey).", "stdio forwarding failed"] {
+            assert!(!was_dropped(&format!("{reason}\n{closed}")));
+        }
     }
 }

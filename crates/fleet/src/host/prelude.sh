@@ -23,6 +23,7 @@ trap exit HUP PIPE TERM
 
 # Prints what tells this machine from another, without starting a process.
 hello() {
+    [ -d /proc/self/fd ] || { echo "The host is not Linux, or has no /proc." && return 1; }
     for tool in stat sha256sum head tail mktemp timeout flock; do
         command -v "$tool" >/dev/null || { echo "The host lacks the program $tool." && return 1; }
     done

@@ -10,6 +10,7 @@ use crate::failure::Outcome;
 use crate::host::{Host, quote};
 use crate::object::Object;
 
+pub(super) const NAME: &str = "machine_group";
 pub(super) const NUMBER: Form = Form::Whole(0..=u32::MAX as i64 - 1);
 /// `getent` would look a number up as an id.
 pub(super) const ACCOUNT: Rule = Rule::Custom(
@@ -31,7 +32,7 @@ pub(super) struct Group;
 #[async_trait]
 impl Resource for Group {
     fn name(&self) -> &'static str {
-        "machine_group"
+        NAME
     }
 
     fn arguments(&self) -> &'static [Argument] {

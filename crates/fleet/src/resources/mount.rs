@@ -117,8 +117,9 @@ impl Resource for Mount {
             let line = format!("{} {rest}", wanted.map(|field| escape(&field)).join(" "));
             fstab.lines.retain(|line| entry_at(line, path).is_none());
             fstab.lines.insert(place.unwrap_or(fstab.lines.len()), line.into());
+            save(host, fstab).await?;
         }
-        fstab.save(host, Permissions::default()).await
+        Ok(())
     }
 
     async fn remove(&self, _: &mut Job, host: &Arc<Host>, object: &Object) -> Outcome {
@@ -127,9 +128,17 @@ impl Resource for Mount {
             host.change(&[format!("umount -- {}", quote(path_of(object)))], "unmount").await?;
         }
         let mut fstab = Lines::read(host, FSTAB).await?;
+        let count = fstab.lines.len();
         fstab.lines.retain(|line| entry_at(line, path_of(object)).is_none());
-        fstab.save(host, Permissions::default()).await
+        if fstab.lines.len() < count { save(host, fstab).await } else { Ok(()) }
     }
+}
+
+/// Until it is reloaded, systemd goes by the old lines, and mounts or unmounts as they say.
+async fn save(host: &Arc<Host>, fstab: Lines) -> Outcome {
+    fstab.save(host, Permissions::default()).await?;
+    let reload = "[ ! -d /run/systemd/system ] || systemctl daemon-reload";
+    host.change(&[reload.into()], "reload systemd").await
 }
 
 /// The topmost mount at the object's path, which the kernel lists without symlinks.

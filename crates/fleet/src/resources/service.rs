@@ -9,7 +9,7 @@ use super::{Change, Job, Resource};
 use crate::Fleet;
 use crate::arguments::{Argument, Form, Role::*, Rule, is_name};
 use crate::failure::Outcome;
-use crate::host::{Host, quote};
+use crate::host::{Host, Stage, quote};
 use crate::object::Object;
 
 const NAME: &str = "machine_service";
@@ -102,6 +102,13 @@ impl Resource for Service {
         if unit.is_enabled == Some(!planned.flag("enabled")) {
             steps.push(systemctl(if planned.flag("enabled") { "enable" } else { "disable" }, name));
         }
+        if unit.is_enabled.is_none() && !planned.flag("enabled") {
+            let detail = format!(
+                "On {}, systemd neither enables nor disables the unit, so enabled = false has no effect.",
+                host.id
+            );
+            job.warn("Service cannot be disabled", detail);
+        }
         let starts = runs && (restarts || !unit.is_running || unit.has_crashed);
         if starts {
             // Otherwise systemd's limit on starts counts the earlier applies too.
@@ -146,8 +153,10 @@ fn systemctl(verb: &str, name: &str) -> String {
 }
 
 async fn inspect(host: &Arc<Host>, object: &Object) -> Outcome<Unit> {
-    let verb = "show -p LoadState,ActiveState,SubState,Result,UnitFileState,NeedDaemonReload";
-    let text = host.look(systemctl(verb, object.required("name")), "ask systemd").await?;
+    let name = object.required("name");
+    let verb =
+        "show -p LoadState,ActiveState,SubState,Result,UnitFileState,SourcePath,NeedDaemonReload";
+    let text = host.look(systemctl(verb, name), "ask systemd").await?;
     let facts: HashMap<_, _> = text.lines().filter_map(|line| line.split_once('=')).collect();
     // In a chroot, systemctl succeeds and tells nothing.
     let load = *facts.get("LoadState").ok_or_else(|| host.cannot("ask systemd", &text))?;
@@ -159,7 +168,11 @@ async fn inspect(host: &Arc<Host>, object: &Object) -> Outcome<Unit> {
         has_crashed: fact("SubState").starts_with("auto-restart") && fact("Result") != "success",
         is_enabled: match fact("UnitFileState") {
             "enabled" => Some(true),
-            "disabled" | "enabled-runtime" | "linked" | "masked" => Some(false),
+            "disabled" | "enabled-runtime" | "linked" | "linked-runtime" | "masked" => Some(false),
+            // systemd leaves an init script's links to the distribution's own tool.
+            "generated" if fact("SourcePath").contains("/init.d/") => {
+                Some(host.script(Stage::Look, systemctl("is-enabled", name)).await?.status == 0)
+            }
             _ => None,
         },
         is_stale: fact("NeedDaemonReload") == "yes",

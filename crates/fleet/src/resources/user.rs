@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::group::{ACCOUNT, NUMBER, SYSTEM};
+use super::group::{self, ACCOUNT, NUMBER, SYSTEM};
 use super::{Change, Job, Resource, account};
 use crate::arguments::{Argument, Form, PRESENCE, Role::*, Rule, is_line};
 use crate::failure::Outcome;
@@ -59,6 +59,10 @@ impl Resource for User {
         let groups: Vec<_> = groups.filter(|fields| fields.len() == 4).collect();
         let mut primary = vec![&*entry[3]];
         primary.extend(groups.iter().rev().filter(|it| it[2] == entry[3]).map(|it| it[0]));
+        // A directory service may answer for a group that it does not list.
+        let unlisted =
+            if primary.len() == 1 { account(host, "group", &entry[3]).await? } else { None };
+        primary.extend(unlisted.iter().map(|it| &*it[0]));
         if !primary.contains(&object.required("group")) {
             object.set_or_clear("group", primary.pop());
         }
@@ -104,9 +108,19 @@ impl Resource for User {
     }
 
     /// The home directory stays.
-    async fn remove(&self, _: &mut Job, host: &Arc<Host>, object: &Object) -> Outcome {
+    async fn remove(&self, job: &mut Job, host: &Arc<Host>, object: &Object) -> Outcome {
+        let _turn = host.edits.lock().await;
+        let name = object.required("name");
         // Status 6 says that there is no such user.
-        let command = format!("userdel -- {} || [ $? = 6 ]", quote(object.required("name")));
-        host.change(&[command], "remove a user").await
+        let mut steps = vec![format!("{{ userdel -- {} || [ $? = 6 ]; }}", quote(name))];
+        // `userdel` takes the group of the same name along, which another block may want.
+        let state =
+            job.fleet.roster.lock().approved(group::NAME, &format!("{}:{name}", host.id), "state");
+        if state.is_some_and(|it| it.as_str() == Some("present"))
+            && let Some(entry) = account(host, "group", name).await?
+        {
+            steps.push(format!("groupadd -f -g {} -- {}", quote(&entry[2]), quote(name)));
+        }
+        host.change(&steps, "remove a user").await
     }
 }

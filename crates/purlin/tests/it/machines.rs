@@ -494,3 +494,44 @@ fn forbidding_another_path_spares_the_old_one() {
     apply(&project, "-var v=two");
     assert_eq!(entries(&project, "host"), ["one"]);
 }
+
+#[test]
+fn blocks_that_want_different_things_of_one_path_are_named() {
+    let (text, absent) = ("content = \"a\"", "state = \"absent\"");
+    for ([one, other], difference) in [
+        ([("file", text), ("file", "content = \"b\"")], Some("content_hash")),
+        ([("file", text), ("file", absent)], Some("state")),
+        ([("file", text), ("directory", "")], Some("type")),
+        ([("directory", "mode = \"700\""), ("directory", "mode = \"755\"")], Some("mode")),
+        ([("directory", "mode = \"700\""), ("directory", "mode = \"0700\"")], None),
+        ([("file", text), ("file", "content_base64 = \"YQ==\"\nmode = \"600\"")], None),
+        ([("symlink", "target = \"b\""), ("directory", absent)], None),
+        (
+            [
+                ("package", "names = [\"a\", \"b\"]"),
+                ("package", "name = \"b\"\nstate = \"absent\""),
+            ],
+            Some("state"),
+        ),
+        (
+            [
+                ("package", "names = [\"a\", \"b\"]"),
+                ("package", "name = \"b\"\nstate = \"latest\""),
+            ],
+            None,
+        ),
+    ] {
+        let block = |name: &str, (kind, rest): (&str, &str)| {
+            let path = if kind == "package" { "" } else { "path = \"${local.root}/a\"" };
+            format!(
+                "resource \"machine_{kind}\" \"{name}\" {{\nhost = local.host\n{path}\n{rest}\n}}\n"
+            )
+        };
+        let printed =
+            project(&(block("one", one) + &block("other", other))).purlin("plan").succeeds();
+        match difference {
+            Some(name) => printed.shows("Two blocks manage").shows(&format!("differ in {name}.")),
+            None => printed.hides("Warning"),
+        };
+    }
+}

@@ -94,3 +94,24 @@ fn an_update_leaves_alone_what_ignore_changes_names() {
     site.apply(&user("/bin/bash"));
     assert_eq!(site.sh("id -Gn app"), "app adm disk\n");
 }
+
+#[test]
+fn a_group_that_a_block_wants_outlasts_the_user_of_its_name() {
+    let Some(site) = Site::new() else { return };
+    let group = block("group.it", "name = \"app\"\ngid = 2000");
+    site.apply(
+        &(group.clone() + &block("user.it", "name = \"app\"\ngroup = machine_group.it.name")),
+    );
+    site.apply(&group);
+    assert_eq!(site.sh("! getent passwd app; getent group app"), "app:x:2000:\n");
+}
+
+#[test]
+fn a_primary_group_need_not_be_in_the_list_of_all() {
+    let Some(site) = Site::new() else { return };
+    // As with a directory service that does not enumerate.
+    let getent = "#!/bin/sh\n[ $# = 1 ] || exec /usr/bin/getent \"$@\"";
+    site.sh(&format!("cd /usr/local/bin; echo '{getent}' >getent; chmod +x getent"));
+    site.apply(&block("user.it", "name = \"app\"\ngroup = \"users\""));
+    assert_eq!(site.stored("user.it")["group"], "users");
+}

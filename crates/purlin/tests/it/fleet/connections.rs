@@ -273,3 +273,82 @@ fn a_daemon_that_a_command_starts_holds_neither_the_lock_nor_the_connection() {
     );
     wait_until("the logins to end", || !site.fleet.holds("web", "pgrep -f '^sshd.*@notty'"));
 }
+
+#[test]
+fn a_shared_connection_to_the_same_address_on_another_route_is_not_used() {
+    let Some(site) = Site::with_hosts(&["outer", "twin", "web"]) else { return };
+    let share = "echo ControlPath /run/to-%h >>/root/.ssh/config
+        ssh -fNM -S /run/to-web twin >/dev/null 2>&1";
+    site.fleet.sh("controller", share);
+    site.configure_host("jump_hosts = [\"outer\"]", &file("it", "/opt/it", "one"));
+    site.purlin(APPLY).succeeds();
+    assert!(site.has("/opt/it") && !site.fleet.holds("twin", "test -e /opt/it"));
+}
+
+#[test]
+fn a_login_that_a_crowded_jump_host_drops_is_repeated() {
+    let Some(site) = Site::with_hosts(&["outer", "web"]) else { return };
+    site.fleet.sh("outer", "/usr/sbin/sshd -p 2222 -o MaxStartups=1 -E /run/log");
+    let crowd = r"printf 'Host web\nProxyJump outer:2222\n' >>/root/.ssh/config
+        until bash -c 'exec 3</dev/tcp/outer/2222; read -r _ <&3; sleep 600 & echo $! >/run/crowd'
+        do sleep 0.05; done >/dev/null 2>&1";
+    site.fleet.sh("controller", crowd);
+    site.configure(&file("it", "/opt/it", "one"));
+    let apply = site.purlin(APPLY).spawn();
+    wait_until("a dropped login", || site.fleet.holds("outer", "grep MaxStartups /run/log"));
+    site.fleet.sh("controller", "kill $(cat /run/crowd)");
+    apply.exits(0);
+}
+
+#[test]
+fn options_that_only_some_clients_know_neither_stop_a_login_nor_undo_a_pin() {
+    let Some(site) = Site::new() else { return };
+    let configure = |arguments: &str| site.configure_host(arguments, &file("it", "/opt/it", "one"));
+    let settings = "IgnoreUnknown UseKeychain\nUseKeychain yes\nSessionType none\nStdinNull yes
+        ForkAfterAuthentication yes\nKnownHostsCommand /bin/echo %H %t %K";
+    site.fleet.sh("controller", &format!("echo '{settings}' >>/root/.ssh/config"));
+    configure("ssh_options = { Misspelt = \"yes\" }");
+    site.purlin(APPLY).fails_with("misspelt");
+    configure(&site.pin());
+    site.purlin(APPLY).succeeds();
+    site.sh(NEW_HOST_KEY);
+    site.purlin("plan").fails_with("host_key");
+
+    // Before 7.6 there was no RemoteCommand.
+    let old = r#"#!/bin/bash
+        exec /usr/bin/ssh.real "${@/RemoteCommand/NotYetKnown}""#;
+    let swap = format!("cd /usr/bin; mv ssh ssh.real; echo '{old}' >ssh; chmod +x ssh");
+    site.fleet.sh("controller", &swap);
+    configure(&site.pin());
+    site.purlin(APPLY).succeeds();
+}
+
+#[test]
+fn a_host_that_is_not_linux_is_named_as_such() {
+    let Some(site) = Site::new() else { return };
+    site.sh("mount -t tmpfs tmpfs /proc");
+    site.configure(&file("it", "/opt/it", "one"));
+    site.purlin(APPLY).fails_with("not Linux");
+}
+
+#[test]
+fn a_provisioner_logs_in_again_after_a_script_that_ends_the_connection() {
+    let Some(site) = Site::new() else { return };
+    // The connection ends when the first script is being emptied.
+    let scp =
+        "#!/bin/sh\nif rm /run/cut 2>/dev/null; then kill $PPID; else exec /usr/bin/scp \"$@\"; fi";
+    site.sh(&format!("cd /usr/local/bin; echo '{scp}' >scp; chmod +x scp"));
+    site.project.write("first", "touch /run/cut");
+    site.project.write("second", "touch /opt/it");
+    let main = r#"resource "terraform_data" "it" {
+      connection {
+        host        = "web"
+        private_key = file("/root/.ssh/id_ed25519")
+      }
+      provisioner "remote-exec" { scripts = ["first", "second"] }
+    }"#;
+    site.project.write("main.tf", main);
+    site.purlin(APPLY).succeeds();
+    assert!(site.has("/opt/it"));
+    assert_eq!(site.fleet.logins("web"), 2);
+}

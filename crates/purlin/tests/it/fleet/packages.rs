@@ -102,3 +102,55 @@ sys.exit(subprocess.call(['/usr/bin/apt-get'] + sys.argv[1:]))";
     assert!(!site.has("/run/once"));
     assert_eq!(site.sh(VERSIONS), "1.0\n");
 }
+
+/// Adds a package to the host's own repository. `fields` are more lines of its control file.
+fn publish(site: &Site, name: &str, version: &str, fields: &str) {
+    let control = format!("Package: {name}\nVersion: {version}\nArchitecture: all\n{fields}");
+    site.sh(&format!(
+        "cd /srv/apt; mkdir -p /tmp/it/DEBIAN; echo '{control}' >/tmp/it/DEBIAN/control
+        dpkg-deb -b /tmp/it .; apt-ftparchive packages . >Packages"
+    ));
+}
+
+#[test]
+fn apt_finds_a_version_without_its_epoch_and_tells_what_an_install_displaces() {
+    let Some(site) = Site::new() else { return };
+    for version in ["1:1.0-1", "1:1.0-2", "1:2.0-1"] {
+        publish(&site, "app", version, "Conflicts: lab-two");
+    }
+    site.sh("dpkg -i /srv/apt/lab-two*");
+    site.apply(&block("package.it", "name = \"app\"\nversion = \"1.0\"")).shows("ones: lab-two.");
+    assert_eq!(site.sh("dpkg-query -Wf '${Version}' app"), "1:1.0-2");
+}
+
+#[test]
+fn holds_marks_and_half_installed_packages_are_heeded() {
+    let Some(site) = Site::new() else { return };
+    publish(&site, "app", "1", "");
+    publish(&site, "half", "1", "");
+    site.sh("cd /srv/apt; dpkg -i lab-one_1* lab-two* app_*; dpkg --unpack half_*
+        apt-mark hold lab-one; apt-mark auto app");
+    let blocks = block("package.held", "names = [\"lab-one\", \"lab-two\"]\nstate = \"latest\"")
+        + &block("package.app", "name = \"app\"")
+        + &block("package.half", "name = \"half\"\nstate = \"absent\"");
+    site.apply(&blocks);
+    assert_eq!(site.sh(&format!("{VERSIONS}; apt-mark showauto app")), "1.0\n1.0\n");
+    site.sh("dpkg --unpack /srv/apt/half_*");
+    site.converge().shows("1 changed");
+    assert!(!site.fleet.holds("web", "dpkg -s half"));
+
+    site.sh("apt-mark unhold lab-one; printf 'Package: lab-one\nPin: version *\nPin-Priority: -1\n' >/etc/apt/preferences");
+    site.purlin("plan -detailed-exitcode").succeeds();
+    site.sh("apt-mark hold lab-one");
+    site.configure("");
+    site.purlin(APPLY).fails_with("Held packages");
+}
+
+#[test]
+fn a_needed_package_stays_also_where_apt_purges() {
+    let Some(site) = Site::new() else { return };
+    site.apply(&block("package.it", "name = \"lab-two\""));
+    publish(&site, "app", "1", "Depends: lab-two");
+    site.sh("dpkg -i /srv/apt/app_*; echo 'APT::Get::Purge true;' >/etc/apt/apt.conf");
+    site.apply("").shows("app needs lab-two");
+}

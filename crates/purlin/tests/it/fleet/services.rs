@@ -130,3 +130,22 @@ fn another_way_to_the_same_machine_restarts_and_reruns_nothing() {
     site.converge();
     assert_eq!(site.sh("cat /run/starts /run/runs"), "1ran\n");
 }
+
+#[test]
+fn every_kind_of_unit_is_enabled_or_says_that_it_cannot_be_disabled() {
+    let Some(site) = site() else { return };
+    site.sh(&format!(
+        "cd /etc/systemd/system; echo {} | tee each@.service /opt/linked.service | head -3 >fixed.service
+        touch /etc/app.conf; systemctl link --runtime /opt/linked.service
+        printf '#!/bin/sh\n### BEGIN INIT INFO\n# Provides: old\n# Default-Start: 2 3 4 5\n### END INIT INFO\n' >/etc/init.d/old
+        chmod +x /etc/init.d/old",
+        super::quoted(UNIT)
+    ));
+    let service =
+        |name: &str| block(&format!("service.{}", &name[..3]), &format!("name = \"{name}\""));
+    let fixed = block("service.fixed", "name = \"fixed\"\nenabled = false");
+    site.apply(&(["each@a", "linked", "old"].map(service).concat() + &fixed))
+        .shows("Service cannot be disabled");
+    let look = "for unit in each@a linked old; do systemctl is-enabled $unit 2>/dev/null; done";
+    site.keeps(look, "enabled\nenabled\nenabled\n", &["systemctl disable old"]);
+}

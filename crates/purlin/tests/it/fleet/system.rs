@@ -125,3 +125,13 @@ fn closing_port_22_with_iptables_keeps_the_apply_connected() {
 fn closing_port_22_with_nftables_keeps_the_apply_connected() {
     closing_port_22_keeps_the_apply_connected("nftables");
 }
+
+#[test]
+fn systemd_learns_of_each_change_to_fstab() {
+    let Some(site) = Site::with_hosts(&["web:systemd"]) else { return };
+    let unit = "/run/systemd/generator/opt-it.mount";
+    site.apply(&block("mount.it", "path = \"/opt/it\"\nsource = \"tmpfs\"\nfstype = \"tmpfs\""));
+    assert!(site.has(unit));
+    site.apply("");
+    assert!(!site.has(unit));
+}
