@@ -76,6 +76,9 @@ impl CommandRules {
 
     /// Fails with Markdown.
     fn read(&self, text: &str) -> Result<Parsed, String> {
+        if text.contains('\0') {
+            return Err("A command cannot hold a NUL character.".into());
+        }
         // A space that does not break is what a copy from a web page gives.
         let words = shlex::split(&text.replace('\u{a0}', " ")).ok_or("A quote is never closed.")?;
         let mut words = VecDeque::from(words);
@@ -175,6 +178,7 @@ impl CommandRules {
         out + "\n| Flag | Effect |\n| --- | --- |\n\
             | `-p NAME` | Takes only this project. |\n\
             | `-d DIR`, `-w WORKSPACE` | Takes only this folder, which can be a pattern, in this workspace. |\n\
+            | `--verbose` | Adds the end of the log to the comment. |\n\
             | `--auto-merge-disabled` | For `apply`: does not merge afterwards. |\n\
             | `--auto-merge-method METHOD` | For `apply`: `merge`, `rebase` or `squash`. |\n\
             | `-- FLAGS` | Gives these to the engine, as in `plan -- -target=ADDRESS`. |\n"

@@ -11,7 +11,7 @@ pub enum Requirement {
 }
 
 /// An approval that has not been withdrawn or dismissed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Review {
     pub user: String,
     pub commit: String,

@@ -24,6 +24,9 @@ pub struct Summary {
     /// The page with the full plan and the live log.
     pub url: Option<String>,
     pub executable_name: String,
+    /// Of the last command, if that had `--verbose`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -100,11 +103,13 @@ impl Summary {
         projects.retain(|it| !it.text.trim().is_empty());
         let texts = Vec::from_iter(projects.iter().map(|project| defused(&project.text)));
         let all = projects.iter().zip(&texts);
-        let all = Vec::from_iter(all.map(|(it, text)| Fold {
+        let mut all = Vec::from_iter(all.map(|(it, text)| Fold {
             name: &it.name,
             word: it.state.word(),
             text,
         }));
+        let log = self.log.as_deref().map(defused);
+        all.extend(log.as_deref().map(|text| Fold { name: "--verbose", word: "log", text }));
         out.add(&folds(&all, out.room(limit)), limit);
         out.text
     }

@@ -112,13 +112,16 @@ impl Attempt<'_> {
                     target: self.supervisor.dir.own().join(CHECKOUT),
                     scratch: self.supervisor.dir.scratch(),
                 });
-                let found =
-                    match self.supervisor.with_credentials::<CheckedOut>(task, &writes).await? {
-                        Ok(found) => found,
-                        Err(headline) => {
-                            return Ok(End::Failed(self.supervisor.log.shown(&headline)).into());
-                        }
-                    };
+                let found = match self
+                    .supervisor
+                    .with_credentials::<CheckedOut>(task, &writes, None)
+                    .await?
+                {
+                    Ok(found) => found,
+                    Err(headline) => {
+                        return Ok(End::Failed(self.supervisor.log.shown(&headline)).into());
+                    }
+                };
                 *commit = Some(found.commit);
                 if !found.is_needed {
                     return Ok(End::Skipped.into());
@@ -183,7 +186,10 @@ impl Attempt<'_> {
                 Call::Fetch(wish) => {
                     channel
                         .send(
-                            &self.supervisor.fetch(wish, self.supervisor.dir.fetched()).await?,
+                            &self
+                                .supervisor
+                                .fetch(wish, self.supervisor.dir.fetched(), None)
+                                .await?,
                             &[],
                         )
                         .await?;

@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 use crate::folders::RunDir;
 use crate::log::Log;
 use crate::process::Process;
+use crate::pull::ForgeLogin;
 use crate::wire::{Answer, Fetch, Order, Task, Wish};
 use crate::{Refusal, Runner, Stop};
 
@@ -81,9 +82,10 @@ impl<'a> Supervisor<'a> {
         &self,
         task: Task,
         writes: &[PathBuf],
+        login: Option<&ForgeLogin>,
     ) -> io::Result<Answer<T>> {
         let reach = self.runner.policy.for_fetch(&[writes, &[self.dir.scratch()]].concat());
-        let order = Order { reach, env: self.runner.variables.for_fetch(&self.dir), task };
+        let order = Order { reach, env: self.runner.variables.for_fetch(&self.dir, login), task };
         let (process, mut channel) = Process::start(&self.runner.program)?;
         let talk = async {
             channel.send(&order, &[]).await?;
@@ -94,10 +96,15 @@ impl<'a> Supervisor<'a> {
     }
 
     /// `target` is a folder that the run can read.
-    pub(crate) async fn fetch(&self, wish: Wish, target: PathBuf) -> io::Result<Answer<Json>> {
+    pub(crate) async fn fetch(
+        &self,
+        wish: Wish,
+        target: PathBuf,
+        login: Option<&ForgeLogin>,
+    ) -> io::Result<Answer<Json>> {
         let shelves = self.runner.policy.shelves.clone();
         let task = Task::Fetch(Fetch { wish, target: target.clone(), shelves });
-        self.with_credentials(task, &[target]).await
+        self.with_credentials(task, &[target], login).await
     }
 
     /// A run that has been fenced gets no answer: it is killed.

@@ -8,6 +8,7 @@ use purlin_workdir::Environment;
 
 use crate::folders::{RunDir, WorkDir};
 use crate::log::Log;
+use crate::pull::ForgeLogin;
 use crate::{Job, Options};
 
 type Map = BTreeMap<OsString, OsString>;
@@ -68,9 +69,14 @@ impl Variables {
     }
 
     /// Nothing of a job's is among them.
-    pub(crate) fn for_fetch(&self, dir: &RunDir) -> Vec<(OsString, OsString)> {
+    pub(crate) fn for_fetch(
+        &self,
+        dir: &RunDir,
+        login: Option<&ForgeLogin>,
+    ) -> Vec<(OsString, OsString)> {
         let mut all = self.fetching.clone();
         all.insert("TMPDIR".into(), dir.scratch().into());
+        login.into_iter().for_each(|login| lend(&mut all, login));
         all.into_iter().collect()
     }
 
@@ -146,14 +152,31 @@ fn is_servers(name: &str) -> bool {
 /// Git asks no question, and runs no command that a URL names.
 fn restrain_git(all: &mut Map) {
     all.retain(|name, _| !REPOSITORY_VARIABLES.iter().any(|it| name == it));
+    all.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
+    all.insert("GCM_INTERACTIVE".into(), "never".into());
+    configure_git(all, "protocol.ext.allow", "never");
+}
+
+/// Has git use the login for this site alone, also in place of SSH to its host, as Atlantis does.
+fn lend(all: &mut Map, ForgeLogin { site, user, password }: &ForgeLogin) {
+    const HELPER: &str = r#"!f() { printf 'username=%s\npassword=%s\n' "$PURLIN_FORGE_USER" "$PURLIN_FORGE_PASSWORD"; }; f"#;
+    let Some(host) = site.split(['/', ':']).nth(3) else { return };
+    all.insert("PURLIN_FORGE_USER".into(), user.into());
+    all.insert("PURLIN_FORGE_PASSWORD".into(), password.0.clone().into());
+    // The empty value keeps the worker's own helpers from storing it.
+    for helper in ["", HELPER] {
+        configure_git(all, &format!("credential.{site}.helper"), helper);
+    }
+    for start in [format!("ssh://git@{host}/"), format!("git@{host}:")] {
+        configure_git(all, &format!("url.{site}/.insteadOf"), &start);
+    }
+}
+
+/// Adds a setting after those that the variables hold already.
+fn configure_git(all: &mut Map, key: &str, value: &str) {
     let count = all.get(&OsString::from("GIT_CONFIG_COUNT"));
     let count: u16 = count.and_then(|count| count.to_str()?.parse().ok()).unwrap_or(0);
-    let settings = [
-        ("GIT_TERMINAL_PROMPT".to_owned(), "0".to_owned()),
-        ("GCM_INTERACTIVE".to_owned(), "never".to_owned()),
-        (format!("GIT_CONFIG_KEY_{count}"), "protocol.ext.allow".to_owned()),
-        (format!("GIT_CONFIG_VALUE_{count}"), "never".to_owned()),
-        ("GIT_CONFIG_COUNT".to_owned(), count.saturating_add(1).to_string()),
-    ];
-    all.extend(settings.map(|(name, value)| (name.into(), value.into())));
+    all.insert(format!("GIT_CONFIG_KEY_{count}").into(), key.into());
+    all.insert(format!("GIT_CONFIG_VALUE_{count}").into(), value.into());
+    all.insert("GIT_CONFIG_COUNT".into(), count.saturating_add(1).to_string().into());
 }

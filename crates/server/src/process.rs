@@ -8,15 +8,18 @@ use purlin_runner::Runner;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::{Access, tokens};
+use crate::access::{Access, Passwords, tokens};
 use crate::db::Engine;
 use crate::error::{Error, Result};
+use crate::lifecycle::Keeper;
 use crate::pulls::{self, Hub};
 use crate::repository::Allowlist;
 use crate::storage::{self, Storage};
 use crate::tls::Connections;
 use crate::worker::Worker;
-use crate::{App, NodeOptions, ServerOptions, clock, http, logging, notify, policy, queue};
+use crate::{
+    App, NodeOptions, ServerOptions, clock, http, logging, notify, policy, queue, retention,
+};
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(2);
 /// How long requests that are under way get to end.
@@ -55,7 +58,8 @@ async fn run_server(
     let address = format!("{}://{address}", listener.scheme());
     let url = public_url(options.url.as_deref().unwrap_or(&address))?;
     let net = purlin_net::Options::from_env(|name| env.get(name));
-    let access = Access::new(&url, options.session_length, options.oidc.clone(), net)?;
+    let passwords = Passwords::new(&options.node.atlantis.process);
+    let access = Access::new(&url, options.session_length, options.oidc.clone(), passwords, net)?;
     let storage = storage::open(&options.node).await?;
     let db = storage.db.clone();
     let pulls = Arc::new(Hub::new(db.clone(), &options.node, closing.clone())?);
@@ -72,6 +76,7 @@ async fn run_server(
         metrics: Default::default(),
         closing: ended.clone(),
     };
+    retention::start(&db, options.token_lifetime, options.keep_logs).await?;
     if let Some(token) = tokens::provide_admin(&db, env.get("PURLIN_ADMIN_TOKEN")).await? {
         show(&format!("This is the admin token. It is shown only once.\n\n  {}\n\n", token.0));
     }
@@ -83,7 +88,7 @@ async fn run_server(
     }
     pulls::start(&app, &options.repo_allowlist).await?;
     tokio::spawn(webhooks.run(db.clone(), url));
-    tokio::spawn(clock::run(db));
+    tokio::spawn(clock::run(db, Keeper::Server(app.allowlist.clone())));
     // Requests are answered until the last apply has ended, so that its user sees the end.
     let router = http::router(app);
     let requests =
@@ -109,7 +114,7 @@ async fn run_worker(options: NodeOptions, closing: CancellationToken) -> Result<
     let storage = storage::open(&options).await?;
     let pulls = Arc::new(Hub::new(storage.db.clone(), &options, closing.clone())?);
     let worker = worker(&options, &storage, pulls)?;
-    tokio::spawn(clock::run(storage.db.clone()));
+    tokio::spawn(clock::run(storage.db.clone(), Keeper::Worker));
     tracing::info!("ready");
     run_until(worker, &closing).await;
     Ok(())
@@ -151,12 +156,13 @@ async fn run_until(worker: Option<Arc<Worker>>, closing: &CancellationToken) {
 }
 
 fn public_url(text: &str) -> Result<String> {
-    let is_origin = |url: &url::Url| {
+    let is_plain = |url: &url::Url| {
         matches!(url.scheme(), "http" | "https")
-            && url.as_str() == format!("{}/", url.origin().ascii_serialization())
+            && url.as_str() == url.origin().ascii_serialization() + url.path()
+            && url.path().bytes().all(|it| it.is_ascii_alphanumeric() || b"-._~/".contains(&it))
+            && !url.path().contains("//")
     };
-    let url = url::Url::parse(text).ok().filter(is_origin);
-    let invalid =
-        || Error::Invalid("-url must be like https://purlin.example, with no path.".into());
-    Ok(url.ok_or_else(invalid)?.origin().ascii_serialization())
+    let url = url::Url::parse(text).ok().filter(is_plain);
+    let forms = "-url must be like https://purlin.example or https://tools.example/purlin.";
+    Ok(url.ok_or_else(|| Error::Invalid(forms.into()))?.as_str().trim_end_matches('/').to_owned())
 }

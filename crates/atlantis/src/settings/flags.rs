@@ -50,6 +50,11 @@ const fn works(name: &'static str, kind: Kind, help: &'static str) -> Flag {
     Flag { name, kind, support: Support::Works(help) }
 }
 
+/// What it asks for is always so, and help leaves it out.
+const fn met(name: &'static str, kind: Kind) -> Flag {
+    works(name, kind, "")
+}
+
 const fn unused(name: &'static str, kind: Kind, why: &'static str) -> Flag {
     Flag { name, kind, support: Support::Unused(why) }
 }
@@ -57,10 +62,6 @@ const fn unused(name: &'static str, kind: Kind, why: &'static str) -> Flag {
 const TEXT: Kind = Value("VALUE");
 
 const ONE_COMMENT: &str = "there is one comment, which is edited in place and cut to fit";
-const SIGN_IN: &str = "pages always need sign-in, with a token or through OpenID";
-const OWN_API: &str = "the API is Purlin's own, and takes its tokens";
-const NO_CREDENTIALS: &str =
-    "runs never get the forge's credentials, and modules are fetched with the worker's own";
 const MIRROR: &str = "each repository has one full mirror";
 const OWN_ENGINE: &str = "Purlin's own engine runs every project";
 const DATABASE: &str = "locks and plans are kept in the database";
@@ -125,7 +126,18 @@ pub static FLAGS: &[Flag] = &[
     works("disable-unlock-label", Value("LABEL"), "Refuse unlock in pull requests with this label"),
     works("executable-name", Value("WORD"), "The word that commands start with, in place of atlantis and purlin"),
     works("vcs-status-name", Value("NAME"), "What the names of statuses start with, in place of atlantis"),
-    works("silence-no-projects", Switch, "Do not comment on a pull request that affects no project"),
+    works("silence-no-projects", Switch, "Do not answer a command that concerns no project of this server"),
+    works("write-git-creds", Switch, "Fetch modules from the forge with its token, which runs still do not see"),
+    works("web-basic-auth", Switch, "Let -web-username sign in with -web-password, to see pages and manage locks"),
+    works("web-username", Value("NAME"), "That user's name, in place of atlantis"),
+    works("web-password", Secret, "That user's password, which has no default"),
+    works("api-secret", Secret, "Gives the same rights to a request that has it in X-Atlantis-Token"),
+
+    met("checkout-depth", TEXT),
+    met("gh-app-slug", TEXT),
+    met("hide-prev-plan-comments", Switch),
+    met("max-comments-per-command", TEXT),
+    met("websocket-check-origin", Switch),
 
     Flag {
         name: "enable-policy-checks",
@@ -135,8 +147,6 @@ pub static FLAGS: &[Flag] = &[
         ),
     },
 
-    unused("hide-prev-plan-comments", Switch, ONE_COMMENT),
-    unused("max-comments-per-command", TEXT, ONE_COMMENT),
     unused("hide-unchanged-plan-comments", Switch, ONE_COMMENT),
     unused("enable-diff-markdown-format", Switch, ONE_COMMENT),
     unused("disable-markdown-folding", Switch, ONE_COMMENT),
@@ -144,18 +154,6 @@ pub static FLAGS: &[Flag] = &[
     unused("language", TEXT, ONE_COMMENT),
     unused("language-config-file", TEXT, ONE_COMMENT),
 
-    unused("web-basic-auth", Switch, SIGN_IN),
-    unused("web-username", TEXT, SIGN_IN),
-    unused("web-password", Secret, SIGN_IN),
-    unused("websocket-check-origin", Switch, SIGN_IN),
-
-    unused("api-secret", Secret, OWN_API),
-    unused("enable-profiling-api", Switch, OWN_API),
-
-    unused("gh-app-slug", TEXT, "GitHub is asked for the app's name"),
-    unused("write-git-creds", Switch, NO_CREDENTIALS),
-
-    unused("checkout-depth", TEXT, MIRROR),
     unused("skip-clone-no-changes", Switch, MIRROR),
 
     unused("default-tf-version", TEXT, OWN_ENGINE),
@@ -209,5 +207,6 @@ pub static FLAGS: &[Flag] = &[
     unused("slack-token", Secret, NOT_BUILT),
     unused("webhook-http-headers", Secret, NOT_BUILT),
     unused("stats-namespace", TEXT, NOT_BUILT),
+    unused("enable-profiling-api", Switch, NOT_BUILT),
     unused("gh-org", TEXT, NOT_BUILT),
 ];

@@ -7,6 +7,7 @@ mod values;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use purlin_api::Secret;
 use purlin_syntax::Diagnostic;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,8 @@ pub struct Settings {
     pub disable_autoplan: bool,
     pub discard_approval_on_plan: bool,
     pub silence_no_projects: bool,
+    /// Modules on the forge are fetched with its credentials.
+    pub write_git_creds: bool,
     pub automerge_method: Option<MergeMethod>,
     pub disable_autoplan_label: Option<String>,
     pub disable_automerge_label: Option<String>,
@@ -63,6 +66,9 @@ pub struct Planning {
     pub disable_repo_locking: bool,
     pub restrict_file_list: bool,
     pub fail_on_pre_workflow_hook_error: bool,
+    /// A name that no project has may be another server's, and is no mistake.
+    #[serde(default)]
+    pub silence_no_projects: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -84,6 +90,9 @@ pub struct Process {
     pub repo_allowlist: Option<String>,
     pub log_level: Option<&'static str>,
     pub tls: Option<TlsFiles>,
+    /// A user's name and password.
+    pub web_login: Option<(String, Secret)>,
+    pub api_secret: Option<Secret>,
     /// The files that settings were read from, which runs must not read.
     pub private_files: Vec<PathBuf>,
 }
@@ -114,6 +123,7 @@ impl Settings {
             disable_autoplan: values.is_on("disable-autoplan"),
             discard_approval_on_plan: values.is_on("discard-approval-on-plan"),
             silence_no_projects: values.is_on("silence-no-projects"),
+            write_git_creds: values.is_on("write-git-creds"),
             automerge_method: values.choice("automerge-method", &MergeMethod::CHOICES)?,
             disable_autoplan_label: label("disable-autoplan-label"),
             disable_automerge_label: label("disable-automerge-label"),
@@ -167,6 +177,7 @@ impl Planning {
             disable_repo_locking: values.is_on("disable-repo-locking"),
             restrict_file_list: values.is_on("restrict-file-list"),
             fail_on_pre_workflow_hook_error: values.is_on("fail-on-pre-workflow-hook-error"),
+            silence_no_projects: values.is_on("silence-no-projects"),
         })
     }
 }
@@ -182,28 +193,28 @@ impl Process {
         let private = ["config", "repo-config", "gh-token-file", "gh-app-key-file", "ssl-key-file"];
         Ok(Self {
             port: values.number("port")?,
-            url: public_url(values, warnings)?,
+            url: values.web_address("atlantis-url")?.map(str::to_owned),
             data_dir: values.path("data-dir"),
             repo_allowlist: values.text("repo-allowlist").map(str::to_owned),
             log_level: values.choice("log-level", &levels)?,
             tls,
+            web_login: web_login(values, warnings),
+            api_secret: values.secret("api-secret"),
             private_files: private.into_iter().filter_map(|name| values.path(name)).collect(),
         })
     }
 }
 
-fn public_url(
-    values: &Values<'_>,
-    warnings: &mut Vec<String>,
-) -> Result<Option<String>, Diagnostic> {
-    let Some(url) = values.web_address("atlantis-url")? else { return Ok(None) };
-    let origin = url.match_indices('/').nth(2).map_or(url, |(at, _)| &url[..at]);
-    if origin != url {
-        warnings.push(
-            "Pages are not served below a path, so links leave out that of -atlantis-url.".into(),
-        );
+/// Atlantis's default password is known to everyone, so it counts as none.
+fn web_login(values: &Values<'_>, warnings: &mut Vec<String>) -> Option<(String, Secret)> {
+    if !values.is_on("web-basic-auth") {
+        return None;
     }
-    Ok(Some(origin.to_owned()))
+    let password = values.secret("web-password").filter(|it| it.0 != DEFAULT_NAME);
+    warnings.extend(password.is_none().then(|| {
+        "-web-basic-auth has no effect until -web-password is one of your own.".to_owned()
+    }));
+    Some((values.text("web-username").unwrap_or(DEFAULT_NAME).to_owned(), password?))
 }
 
 fn server_config(

@@ -52,16 +52,33 @@ fn what_has_no_effect_is_named() {
         web-basic-auth=true tf-download=false ATLANTIS_AUTO_MERGE=true ATLANTIS_SERVICE_HOST=a \
         ATLANTIS_PORT=tcp://10.0.0.1:80 atlantis-url=https://a.example/atlantis/";
     let settings = read(line, "webhooks: [{event: apply}]\nrepo-alowlist: s3cret").unwrap();
-    assert_eq!(settings.process.url.as_deref(), Some("https://a.example"));
+    assert_eq!(settings.process.url.as_deref(), Some("https://a.example/atlantis"));
     expect![[r#"
         Other users of this machine can see -gitlab-token. Give it as ATLANTIS_GITLAB_TOKEN instead.
         ATLANTIS_AUTO_MERGE is not known. Did you mean ATLANTIS_AUTOMERGE?
         webhooks in f is not supported, and has no effect.
         repo-alowlist in f is not known, and has no effect. Did you mean repo-allowlist?
-        -web-basic-auth has no effect: pages always need sign-in, with a token or through OpenID.
         ATLANTIS_REDIS_PASSWORD has no effect: locks and plans are kept in the database.
         There is no -gitlab-webhook-secret, so webhooks are refused, and only the poll finds pull requests.
-        Pages are not served below a path, so links leave out that of -atlantis-url."#]].assert_eq(&settings.warnings.join("\n"));
+        -web-basic-auth has no effect until -web-password is one of your own."#]].assert_eq(&settings.warnings.join("\n"));
+}
+
+#[test]
+fn what_is_always_so_gets_no_warning() {
+    let line = "checkout-depth=50 gh-app-slug=bot hide-prev-plan-comments=true \
+        max-comments-per-command=1 websocket-check-origin=true";
+    assert_eq!(read(line, "").unwrap().warnings, [""; 0]);
+}
+
+#[test]
+fn there_is_no_default_password() {
+    let login = |line: &str| read(line, "").unwrap().process.web_login.map(|(user, _)| user);
+    assert_eq!(login("web-basic-auth=true web-password=s3cret").as_deref(), Some("atlantis"));
+    for line in
+        ["web-basic-auth=true web-password=atlantis", "web-basic-auth=true", "web-password=s3cret"]
+    {
+        assert_eq!(login(line), None, "{line}");
+    }
 }
 
 #[test]

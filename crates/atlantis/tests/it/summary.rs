@@ -171,6 +171,7 @@ proptest! {
             activity: Some(text(6)),
             problem: Some(text(7)),
             notes: vec![text(8)],
+            log: Some(text(4)),
             projects: vec![project; 3],
             ..Summary::default()
         };

@@ -81,6 +81,14 @@ pub struct Remote {
     pub base_branch: String,
 }
 
+/// What opens a forge's repositories. Only the process that fetches modules is told.
+pub struct ForgeLogin {
+    /// What their URLs start with, such as `https://github.com`.
+    pub site: String,
+    pub user: String,
+    pub password: Secret,
+}
+
 /// Like [`crate::Ledger`], for a run with many states.
 #[async_trait]
 pub trait Ledger: Send + Sync {
@@ -97,6 +105,11 @@ pub trait Ledger: Send + Sync {
     /// anything is planned or written, and again only if a custom step opens some other state.
     async fn claim(&self, claims: &[Claim]) -> Result<Grant, Refusal>;
 
+    /// Comes before each fetch of modules, since a token may be short-lived.
+    async fn login_for_modules(&self) -> Result<Option<ForgeLogin>, Refusal> {
+        Ok(None)
+    }
+
     /// A state that the server keeps for this repository. It need not have been claimed.
     async fn read_state(&self, state: &StateKey) -> Result<Option<Bytes>, Refusal>;
 
@@ -104,7 +117,8 @@ pub trait Ledger: Send + Sync {
     /// only if its backend refused an apply's result.
     async fn write_state(&self, state: &StateKey, bytes: Bytes) -> Result<(), Refusal>;
 
-    /// By name, each with its parts joined. They belong to the state, and outlast pull requests.
+    /// By name, each with its parts joined. They outlast pull requests. A run can name any remote
+    /// state, so it must get only those that its own repository's runs have written.
     async fn journals(&self, state: &StateKey) -> Result<BTreeMap<String, Bytes>, Refusal>;
 
     async fn append_journal(
@@ -185,6 +199,8 @@ pub struct Outcome {
     /// workflow that leaves no plan in `PLANFILE` has none.
     pub json: BTreeMap<String, Bytes>,
     pub automerge: bool,
+    /// After a plan of named projects: all those that an autoplan would have taken.
+    pub affected: Option<Vec<String>>,
     /// Warnings for the summary.
     pub notes: Vec<String>,
     /// Operations of this run, or of one that it recovered, that have no recorded result.

@@ -72,11 +72,9 @@ impl<'a> Server<'a> {
                     given.extend(journals.values().cloned());
                     journals.into_keys().collect()
                 }),
-                // It may be another repository's.
-                Call::ReadState(state @ StateKey::Remote(_))
-                    if !self.inherited.contains_key(&state) =>
-                {
-                    Err("That state is not this run's.".to_owned())
+                // All that the server has of one is a refused result, perhaps another repository's.
+                Call::ReadState(StateKey::Remote(_)) => {
+                    Err("A remote state is read from its backend.".to_owned())
                 }
                 Call::ReadState(state) => {
                     let read = supervisor.ask(ledger.read_state(&state)).await?;
@@ -162,9 +160,17 @@ impl<'a> Server<'a> {
         if let Some(answer) = self.fetched.get(&key) {
             return Ok(answer.clone());
         }
+        let login = match wish {
+            Wish::Modules(_) => self.supervisor.ask(self.ledger.login_for_modules()).await?,
+            Wish::Providers { .. } => Ok(None),
+        };
+        let login = match login {
+            Ok(login) => login,
+            Err(sentence) => return Ok(Err(sentence)),
+        };
         let target = self.supervisor.dir.fetched().join(&key.to_hex()[..16]);
         tokio::fs::create_dir(&target).await?;
-        let answer = self.supervisor.fetch(wish, target).await?;
+        let answer = self.supervisor.fetch(wish, target, login.as_ref()).await?;
         self.fetched.insert(key, answer.clone());
         Ok(answer)
     }

@@ -26,6 +26,8 @@ pub(crate) struct CheckedOut {
     pub commits: Commits,
     /// Each file that the pull request changes, and whether it adds or removes it.
     pub changed: Vec<(String, bool)>,
+    /// Their folders are empty.
+    pub submodules: Vec<String>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -63,6 +65,7 @@ pub(crate) enum Call {
 pub(crate) struct Report {
     pub end: End,
     pub automerge: bool,
+    pub affected: Option<Vec<String>>,
     pub notes: Vec<String>,
     pub in_doubt: Vec<String>,
     /// The projects whose JSON comes with it.

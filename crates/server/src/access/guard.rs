@@ -2,7 +2,7 @@
 
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
-use axum::http::header::{ACCEPT, AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::header::{ACCEPT, AUTHORIZATION, HOST, ORIGIN, UPGRADE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -24,7 +24,9 @@ pub(crate) async fn guard(
     next: Next,
 ) -> Result<Response> {
     let is_change = !request.method().is_safe();
-    if is_change && is_from_another_site(request.headers(), &app.url) {
+    // A browser lets any page read what comes through a WebSocket.
+    let is_socket = request.headers().contains_key(UPGRADE);
+    if (is_change || is_socket) && is_from_another_site(request.headers(), &app.url) {
         return Err(Error::Forbidden("Another site's page cannot make changes here.".into()));
     }
     if OPEN.contains(&request.uri().path()) {
@@ -35,6 +37,9 @@ pub(crate) async fn guard(
             request.extensions_mut().insert(caller);
             return Ok(next.run(request).await);
         }
+    } else if let Some(caller) = app.access.passwords.by_headers(request.headers()) {
+        request.extensions_mut().insert(caller);
+        return Ok(next.run(request).await);
     } else if let Some(cookie) = app.access.session.read(request.headers())
         && let Some((caller, session)) = sessions::find(&app, cookie).await?
     {
@@ -74,7 +79,8 @@ fn is_from_another_site(headers: &HeaderMap, own_url: &str) -> bool {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
         (None, Some(origin)) => {
             let host = origin.split_once("://").map_or(origin, |(_, host)| host);
-            origin != own_url && Some(host) != header(headers, HOST)
+            !format!("{own_url}/").starts_with(&format!("{origin}/"))
+                && Some(host) != header(headers, HOST)
         }
         (None, None) => false,
     }

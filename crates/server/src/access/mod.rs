@@ -6,6 +6,7 @@ mod cookie;
 mod grant;
 mod guard;
 mod oidc;
+mod passwords;
 mod secret;
 mod sessions;
 pub(crate) mod sign_in;
@@ -22,6 +23,7 @@ pub use self::grant::Grant;
 pub(crate) use self::guard::{guard, wants_page};
 use self::oidc::Oidc;
 pub use self::oidc::OidcOptions;
+pub(crate) use self::passwords::Passwords;
 pub(crate) use self::sessions::Session;
 use crate::db::Row;
 use crate::error::{Error, Result};
@@ -36,6 +38,7 @@ pub(crate) struct Access {
     /// Holds an OIDC sign-in that has begun.
     attempt: Cookie,
     oidc: Option<Oidc>,
+    pub passwords: Passwords,
 }
 
 impl Access {
@@ -44,6 +47,7 @@ impl Access {
         url: &str,
         session_length: Duration,
         oidc: Option<OidcOptions>,
+        passwords: Passwords,
         net: purlin_net::Options,
     ) -> Result<Self> {
         if !(Duration::from_secs(1)..=LONGEST_SESSION).contains(&session_length) {
@@ -55,6 +59,7 @@ impl Access {
             session: Cookie { name: "purlin_session", lifetime: session_length, is_secure },
             attempt: Cookie { name: "purlin_sign_in", lifetime: ATTEMPT_LENGTH, is_secure },
             oidc: oidc.map_err(Error::Invalid)?,
+            passwords,
         })
     }
 
@@ -77,6 +82,11 @@ impl Caller {
             true => Ok(()),
             false => Err(Error::Forbidden(format!("This needs the role {role}."))),
         }
+    }
+
+    /// For releasing a pull request's lock, and for the lock on all applies.
+    pub(crate) fn needs_lock_rights(&self) -> Result<()> {
+        if self.name.starts_with(passwords::PREFIX) { Ok(()) } else { self.needs(Role::Deployer) }
     }
 
     /// From a row that begins with a name and a role.

@@ -16,7 +16,8 @@ pub(crate) struct Session {
     pub csrf: String,
 }
 
-/// It lasts only while `basis` is the hash of a token, or the fingerprint of the OIDC settings.
+/// It lasts only while `basis` is the hash of a token, or the fingerprint of the settings of
+/// OIDC or of the password.
 pub(super) async fn begin(app: &App, who: &Caller, basis: &str, how: &str) -> Result<SetCookie> {
     let (cookie, mut tx) = (secret::random(), app.db.begin().await?);
     sql("DELETE FROM sessions WHERE expires_at <= $1").bind(tx.now).run(&mut tx).await?;
@@ -38,10 +39,11 @@ pub(super) async fn find(app: &App, cookie: &str) -> Result<Option<(Caller, Sess
     let session =
         Session { hash: secret::hash(cookie), csrf: secret::derive("purlin csrf", cookie) };
     let row = sql("SELECT name, role FROM sessions s WHERE hash = $1 AND expires_at > $2 \
-                   AND (basis = $3 OR EXISTS (SELECT 1 FROM tokens t WHERE t.hash = s.basis))")
+                   AND (basis IN ($3, $4) OR EXISTS (SELECT 1 FROM tokens t WHERE t.hash = s.basis))")
     .bind(&session.hash)
     .bind(Timestamp::now())
     .bind(app.access.oidc.as_ref().map(Oidc::fingerprint))
+    .bind(app.access.passwords.fingerprint(&app.db.vault))
     .one(&app.db)
     .await?;
     row.map(|row| Ok((Caller::from_row(&row)?, session))).transpose()

@@ -40,6 +40,21 @@ pub(crate) async fn by_token(app: &App, token: &str) -> Result<Option<SetCookie>
     sessions::begin(app, &who, &secret::hash(token), "token").await.map(Some)
 }
 
+/// `None` unless they are `-web-username` and `-web-password`.
+pub(crate) async fn by_password(
+    app: &App,
+    user: &str,
+    password: &str,
+) -> Result<Option<SetCookie>> {
+    let passwords = &app.access.passwords;
+    let found = passwords.by_login(user, password).zip(passwords.fingerprint(&app.db.vault));
+    let Some((who, basis)) = found else {
+        tracing::warn!("a sign-in with a wrong name or password was refused");
+        return Ok(None);
+    };
+    sessions::begin(app, &who, &basis, "password").await.map(Some)
+}
+
 /// With the provider's page to send the browser to.
 pub(crate) async fn begin_oidc(app: &App, next: &Destination) -> Result<(SetCookie, String)> {
     let seed = secret::random();

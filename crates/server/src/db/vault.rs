@@ -50,6 +50,12 @@ impl Vault {
         Ok(serde_json::from_slice(&self.open(label, sealed)?)?)
     }
 
+    /// Stands for a text that could be guessed from its plain hash.
+    pub(crate) fn fingerprint(&self, text: &str) -> String {
+        let key = blake3::derive_key("purlin server fingerprint 1", &*self.0);
+        blake3::keyed_hash(&key, text.as_bytes()).to_string()
+    }
+
     /// Each value has a key of its own, so there is no limit to how many one secret may seal.
     fn key(&self, salt: &[u8]) -> (LessSafeKey, Nonce) {
         let key = UnboundKey::new(&AES_256_GCM, blake3::keyed_hash(&self.0, salt).as_bytes());

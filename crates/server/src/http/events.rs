@@ -82,7 +82,7 @@ async fn take(app: &App, kind: Kind, delivery: &str, event: Event) -> Result<Val
         Event::Push(Push { urls, git_ref, is_default_branch, .. }) => {
             let queued = lifecycle::pushed(app, &urls, &git_ref, is_default_branch).await?;
             tracing::info!(git_ref, deployments = queued.len(), "push received");
-            pulls::note_repository(app, kind, &urls).await?;
+            pulls::note_push(app, kind, &urls, &git_ref).await?;
             return Ok(json!({"deployments": Vec::from_iter(queued.into_iter().map(|it| it.id))}));
         }
         Event::Pull(key) => pulls::receive(app, kind, delivery, &key, None).await?,

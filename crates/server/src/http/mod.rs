@@ -1,6 +1,8 @@
 //! The routes.
 
+mod atlantis;
 mod audit;
+mod base_path;
 mod deployments;
 mod environments;
 mod events;
@@ -29,6 +31,11 @@ pub(crate) use extract::{Json, Paging, Query};
 const BODY_LIMIT: usize = 1 << 20;
 
 pub(crate) fn router(app: App) -> Router {
+    let url = app.url.clone();
+    base_path::mount(routes(app), &url)
+}
+
+fn routes(app: App) -> Router {
     let api = OpenApiRouter::new()
         .merge(environments::routes())
         .merge(deployments::routes())
@@ -44,7 +51,7 @@ pub(crate) fn router(app: App) -> Router {
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/events", post(events::receive))
-        .merge(pulls::atlantis_routes())
+        .merge(atlantis::routes())
         .merge(pages::routes())
         .fallback(async || Error::NotFound("There is no such route.".into()))
         .layer(DefaultBodyLimit::max(BODY_LIMIT))

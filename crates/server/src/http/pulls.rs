@@ -1,23 +1,20 @@
 //! The routes of pull requests, their jobs and their locks. Doc comments here go into the OpenAPI
 //! document.
 
-use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use axum::routing::{delete, get, post};
 use purlin_api::{
     ApplyLock, Job, JobLog, LockRequest, Page, PlanView, PullRequest, Role, StateLock,
 };
 use serde::Deserialize;
-use serde_json::json;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Json, Paging, Query};
 use crate::access::Caller;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::store::{artifacts, audit};
 use crate::{App, pulls};
 
@@ -33,15 +30,6 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_locks))
         .routes(routes!(release_lock))
         .routes(routes!(show_apply_lock, lock_applies, unlock_applies))
-}
-
-/// Those that Atlantis's users have in their scripts and probes.
-pub(super) fn atlantis_routes() -> Router<App> {
-    Router::new()
-        .route("/status", get(status))
-        .route("/locks", delete(release_by_query))
-        .route("/apply/lock", post(lock_applies))
-        .route("/apply/unlock", delete(unlock_applies))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -152,26 +140,12 @@ async fn list_locks(State(app): State<App>, _: Caller) -> Result<Json<Page<State
 
 /// Takes a lock from its pull request, and discards the plan that rests on it.
 #[utoipa::path(delete, path = "/locks/{id}", params(("id" = String, Path)), responses((status = 200, body = StateLock)))]
-async fn release_lock(
+pub(super) async fn release_lock(
     State(app): State<App>,
     by: Caller,
     Path(id): Path<String>,
 ) -> Result<Json<StateLock>> {
     pulls::release(&app.pulls, &by, &id).await.map(Json)
-}
-
-#[derive(Deserialize)]
-struct Named {
-    id: Option<String>,
-}
-
-async fn release_by_query(
-    app: State<App>,
-    by: Caller,
-    Query(Named { id }): Query<Named>,
-) -> Result<Json<StateLock>> {
-    let id = id.ok_or_else(|| Error::Invalid("Name the lock with ?id=.".into()))?;
-    release_lock(app, by, Path(id)).await
 }
 
 /// Shows the lock on all pull requests' applies.
@@ -182,7 +156,7 @@ async fn show_apply_lock(State(app): State<App>, _: Caller) -> Result<Json<Apply
 
 /// Keeps every pull request from beginning to change a state.
 #[utoipa::path(put, path = "/apply-lock", request_body = LockRequest, responses((status = 200, body = ApplyLock)))]
-async fn lock_applies(
+pub(super) async fn lock_applies(
     State(app): State<App>,
     by: Caller,
     Json(request): Json<LockRequest>,
@@ -192,14 +166,6 @@ async fn lock_applies(
 
 /// Lets pull requests be applied again.
 #[utoipa::path(delete, path = "/apply-lock", responses((status = 200, body = ApplyLock)))]
-async fn unlock_applies(State(app): State<App>, by: Caller) -> Result<Json<ApplyLock>> {
+pub(super) async fn unlock_applies(State(app): State<App>, by: Caller) -> Result<Json<ApplyLock>> {
     Ok(Json(ApplyLock { lock: pulls::set_apply_lock(&app.pulls, &by, None).await? }))
-}
-
-async fn status(State(app): State<App>) -> Result<impl IntoResponse> {
-    Ok(Json(json!({
-        "shutting_down": app.pulls.closing.is_cancelled(),
-        "in_progress_operations": pulls::running_jobs(&app.db).await?,
-        "version": env!("CARGO_PKG_VERSION"),
-    })))
 }

@@ -4,7 +4,7 @@ use axum::Form;
 use axum::extract::{Path, State};
 use axum::response::{Redirect, Response};
 use maud::{Markup, html};
-use purlin_api::{Lock, LockRequest, Role, StateLock};
+use purlin_api::{Lock, LockRequest, StateLock};
 use serde::Deserialize;
 
 use super::frame::Visit;
@@ -25,7 +25,7 @@ pub(super) async fn list(State(app): State<App>, visit: Visit) -> Result<Respons
     let body = html! {
         .title {
             h1 { "Locks" }
-            .row { @if visit.may(Role::Deployer) { (switch(&visit, frozen.is_some())) } }
+            .row { @if visit.caller.needs_lock_rights().is_ok() { (switch(&visit, frozen.is_some())) } }
         }
         @if let Some(Lock { by, reason, at }) = &frozen {
             .notice.warn { p {
@@ -59,7 +59,7 @@ pub(super) async fn show(
     visit: Visit,
     Query(Named { id }): Query<Named>,
 ) -> Result<Response> {
-    let StateLock { state, project, pull, pull_id, is_written, waiting, since, .. } =
+    let StateLock { id, state, project, pull, pull_id, is_written, waiting, since } =
         pulls::find_lock(&app.db, &id).await?;
     let (title, button) =
         (format!("The lock of {project}"), html! { button.bad { "Discard the plan and unlock" } });
@@ -67,7 +67,7 @@ pub(super) async fn show(
         .title {
             h1 { (title) }
             .row {
-                @if visit.may(Role::Deployer) {
+                @if visit.caller.needs_lock_rights().is_ok() {
                     (visit.form(&format!("/locks/{id}/release"), button))
                 }
             }

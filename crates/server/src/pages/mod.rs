@@ -45,7 +45,7 @@ pub(crate) fn routes() -> Router<App> {
         .route("/applies/lock", post(locks::lock_applies))
         .route("/applies/unlock", post(locks::unlock_applies))
         .route("/audit", get(audit::show))
-        .route(FORM, get(sign_in::show).post(sign_in::by_token))
+        .route(FORM, get(sign_in::show).post(sign_in::submit))
         .route(OIDC, get(sign_in::begin_oidc))
         .route(CALLBACK, get(sign_in::finish_oidc))
         .route("/sign-out", post(sign_in::sign_out))

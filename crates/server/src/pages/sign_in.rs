@@ -23,6 +23,8 @@ pub(super) struct Arrival {
 #[serde(default)]
 pub(super) struct Credentials {
     token: String,
+    user: Option<String>,
+    password: String,
     next: Destination,
 }
 
@@ -30,14 +32,20 @@ pub(super) async fn show(State(app): State<App>, Query(it): Query<Arrival>) -> R
     form(&app, &it.next, None)
 }
 
-pub(super) async fn by_token(
+pub(super) async fn submit(
     State(app): State<App>,
-    Form(Credentials { token, next }): Form<Credentials>,
+    Form(Credentials { token, user, password, next }): Form<Credentials>,
 ) -> Result<Response> {
-    Ok(match sign_in::by_token(&app, token.trim()).await? {
+    let (cookie, problem) = match user {
+        Some(user) => {
+            (sign_in::by_password(&app, &user, &password).await?, "That name or password is wrong.")
+        }
+        None => (sign_in::by_token(&app, token.trim()).await?, "That token is not valid."),
+    };
+    Ok(match cookie {
         Some(cookie) => ([cookie], Redirect::to(next.as_str())).into_response(),
         None => {
-            let again = form(&app, &next, Some("That token is not valid."));
+            let again = form(&app, &next, Some(problem));
             (StatusCode::UNAUTHORIZED, again).into_response()
         }
     })
@@ -94,6 +102,19 @@ fn form(app: &App, next: &Destination, problem: Option<&str>) -> Response {
                         autofocus[provider.is_none()];
                 }
                 button.busy[provider.is_none()] { "Sign in" }
+            }
+        }
+        @if app.access.passwords.has_user() {
+            section.card.narrow {
+                form.stack method="post" action=(FORM) {
+                    input type="hidden" name="next" value=(next.as_str());
+                    label { "Name" input name="user" autocomplete="username" required; }
+                    label {
+                        "Password"
+                        input type="password" name="password" autocomplete="current-password" required;
+                    }
+                    button { "Sign in with a password" }
+                }
             }
         }
     };

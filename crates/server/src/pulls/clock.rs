@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::store::timers::{self, Purpose, Timer};
 use super::store::{jobs, outbox, pace};
-use super::{Hub, environments, events, locks, look, results, send};
+use super::{Hub, environments, locks, look, poll, results, send};
 use crate::App;
 use crate::db::Engine;
 use crate::error::Result;
@@ -35,7 +35,7 @@ pub(crate) async fn start(app: &App, allowlist: &[String]) -> Result<()> {
         pace::register(&mut tx, kind).await?;
         for name in &names {
             if let Some(repo) = name.strip_prefix(&prefix).filter(|it| !it.contains('*')) {
-                events::watch(hub, &mut tx, kind, repo).await?;
+                poll::watch(hub, &mut tx, kind, repo).await?;
             }
         }
     }
@@ -84,8 +84,8 @@ async fn start_timer(app: &App, free: &Arc<Semaphore>) -> Result<bool> {
 
 async fn act(app: &App, Timer { purpose, subject, .. }: &Timer) -> Result<Option<Duration>> {
     match purpose {
-        Purpose::Look => look::look(&app.pulls, subject).await,
-        Purpose::Poll => events::poll(app, subject).await,
+        Purpose::Look => look::look(app, subject).await,
+        Purpose::Poll => poll::poll(app, subject).await,
         Purpose::Environments => environments::reconcile(app, subject).await,
         Purpose::Wake => {
             let mut tx = app.db.begin().await?;

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use purlin_api::Status;
 use purlin_atlantis::{Command, ProjectState, Verb};
 use purlin_forge::Pull;
-use purlin_runner::pull::Work;
 
 use super::held::Held;
 use super::rounds;
@@ -37,7 +36,7 @@ pub(super) async fn obey(
         }
         _ => {}
     }
-    let request = Request { work: Work::Command, command, by: by.to_owned() };
+    let request = Request::typed(command, by);
     let is_in_line = held.under_way().last().is_some_and(|last| {
         last.status() == Status::Queued && last.verb() == Verb::Plan && last.request == request
     });
@@ -65,7 +64,7 @@ fn refusal(held: &Held<'_>, pull: &Pull, verb: Verb) -> Result<Option<String>> {
         _ if held.open().len() >= OPEN_LIMIT => {
             return Ok(Some(format!("{OPEN_LIMIT} commands are in line already.")));
         }
-        _ => return Ok(rounds::unfit(held, pull)?.map(str::to_owned)),
+        _ => return Ok(rounds::unfit(held.hub, &held.it, pull)?.map(str::to_owned)),
     };
     Ok(Some(why.to_owned()))
 }

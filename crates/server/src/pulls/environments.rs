@@ -173,7 +173,8 @@ impl Replica<'_> {
     /// One that someone else has made under the same name is never touched.
     async fn own(&self) -> Result<Option<Environment>> {
         let found = self.find(&self.name()).await?;
-        Ok(found.filter(|it| it.request_id.as_ref() == Some(&self.record.id)))
+        let is_own = |id: &String| *id == self.record.id || self.record.former_ids.contains(id);
+        Ok(found.filter(|it| it.request_id.as_ref().is_some_and(is_own)))
     }
 
     async fn find(&self, name: &str) -> Result<Option<Environment>> {

@@ -5,14 +5,18 @@ use std::collections::VecDeque;
 use purlin_atlantis::{Requirement, Review, Standing, Verb};
 use purlin_forge::{self as forge, Forge, GitCredentials, Mergeable, Pull, PullId, PullState};
 
+use super::forges::Connection;
 use super::held::Held;
-use super::store::records::{Batch, Job, Plan, Project};
+use super::rights;
+use super::store::records::{Batch, Clearance, Job, Plan, Project};
 
 /// A part that the forge refuses to tell fails only the requirements that need it.
 pub(super) struct Facts {
     pub pull: Pull,
     pub login: GitCredentials,
     pub mergeable: Mergeable,
+    /// Why whoever merged it may not have it applied.
+    pub bar: Option<String>,
     reviews: Result<Vec<Review>, String>,
     base_tip: Option<String>,
 }
@@ -28,11 +32,12 @@ pub(super) struct Choice {
 }
 
 pub(super) async fn read(
-    api: &dyn Forge,
+    forge: &Connection,
     key: &PullId,
-    verb: Verb,
+    job: &Job,
     apply_status: &str,
 ) -> forge::Result<Facts> {
+    let (api, verb) = (&*forge.api, job.verb());
     let pull = api.pull(key).await?;
     let is_open = pull.state == PullState::Open;
     let mergeable = async {
@@ -48,10 +53,21 @@ pub(super) async fn read(
     let (login, reviews, mergeable, base_tip) =
         tokio::join!(api.git_credentials(&key.repo), reviews(api, key), mergeable, base_tip);
     let mergeable = lasting(mergeable)?.unwrap_or_else(Mergeable::No);
-    Ok(Facts { login: login?, reviews: lasting(reviews)?, mergeable, base_tip: base_tip?, pull })
+    let bar = match job.request.is_by_merge {
+        true => rights::bar_on_merger(forge, &pull).await?,
+        false => None,
+    };
+    Ok(Facts {
+        bar,
+        login: login?,
+        reviews: lasting(reviews)?,
+        mergeable,
+        base_tip: base_tip?,
+        pull,
+    })
 }
 
-async fn reviews(api: &dyn Forge, key: &PullId) -> forge::Result<Vec<Review>> {
+pub(super) async fn reviews(api: &dyn Forge, key: &PullId) -> forge::Result<Vec<Review>> {
     let mut reviews = Vec::new();
     for approval in api.approvals(key).await? {
         reviews.push(Review {
@@ -64,7 +80,7 @@ async fn reviews(api: &dyn Forge, key: &PullId) -> forge::Result<Vec<Review>> {
 }
 
 /// Keeps as text an error that would come again.
-fn lasting<T>(result: forge::Result<T>) -> forge::Result<Result<T, String>> {
+pub(super) fn lasting<T>(result: forge::Result<T>) -> forge::Result<Result<T, String>> {
     match result {
         Err(cause) if cause.is_passing() => Err(cause),
         other => Ok(other.map_err(|cause| cause.to_string())),
@@ -74,18 +90,16 @@ fn lasting<T>(result: forge::Result<T>) -> forge::Result<Result<T, String>> {
 impl Facts {
     /// Of the head, or of what a plan was made from.
     pub(super) fn standing<'a>(&'a self, plan: Option<&'a Plan>) -> Standing<'a> {
-        let commits = plan.map(|it| &it.commits);
-        let has_moved = |base: &String| self.base_tip.as_ref().is_some_and(|tip| tip != base);
         Standing {
             author: &self.pull.author,
-            commit: commits.map_or(&self.pull.head_commit, |it| &it.head),
+            commit: plan.map_or(&self.pull.head_commit, |it| &it.commits.head),
             reviews: self.reviews.as_deref().unwrap_or_default(),
             unmergeable: match &self.mergeable {
                 Mergeable::Yes => None,
                 Mergeable::No(why) => Some(why),
                 Mergeable::Unknown => Some("the forge has not yet worked it out"),
             },
-            has_diverged: commits.is_some_and(|it| it.has_diverged || has_moved(&it.base)),
+            has_diverged: plan.is_some_and(|it| has_diverged(it, self.base_tip.as_ref())),
         }
     }
 
@@ -99,6 +113,38 @@ impl Facts {
         }
         unmet
     }
+}
+
+fn has_diverged(Plan { commits, .. }: &Plan, base_tip: Option<&String>) -> bool {
+    commits.has_diverged || base_tip.is_some_and(|tip| *tip != commits.base)
+}
+
+/// The first requirement that a merge would leave unmet. Whether it is mergeable, the forge checks.
+pub(super) fn unmet_before_merge(held: &Held<'_>) -> Option<String> {
+    let (pull, round) = (held.it.pull.as_ref()?, &held.it.round);
+    let Clearance { reviews, base_tip } = &held.it.clearance;
+    round.projects.iter().filter(|it| !it.is_done()).find_map(|project| {
+        let plan = project.plan.as_ref()?;
+        let standing = Standing {
+            author: &pull.author,
+            commit: &plan.commits.head,
+            reviews: if round.owes_dismissal { &[] } else { reviews },
+            unmergeable: None,
+            has_diverged: has_diverged(plan, base_tip.as_ref()),
+        };
+        standing.unmet(&project.ran.apply_requirements).into_iter().next()
+    })
+}
+
+/// A plan's own list is its run's word, and may be older than the server's `repos.yaml`.
+pub(super) fn add_fixed_requirements(held: &mut Held<'_>) -> crate::error::Result<()> {
+    let rules = held.hub.rules(held.hub.forge(held.it.forge)?, &held.it.key.repo);
+    let fixed = rules.fixed_apply_requirements();
+    for project in &mut held.it.round.projects {
+        project.ran.apply_requirements.retain(|it| !fixed.contains(it));
+        project.ran.apply_requirements.extend(fixed);
+    }
+    Ok(())
 }
 
 /// Picks the plans that an apply names and that meet their requirements.

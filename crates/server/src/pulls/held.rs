@@ -41,7 +41,7 @@ impl<'a> Held<'a> {
         Self::within(hub, tx, &new.id).await
     }
 
-    async fn within(hub: &'a Hub, mut tx: Tx, id: &str) -> Result<Self> {
+    pub(super) async fn within(hub: &'a Hub, mut tx: Tx, id: &str) -> Result<Self> {
         let it = pulls::hold(&mut tx, id).await?;
         let (jobs, holder) = (jobs::open(&mut tx, id).await?, leases::holder(&mut tx, id).await?);
         let mut held = Self { hub, tx, it, jobs, holder, writes: Vec::new(), prompted: None };
@@ -132,7 +132,25 @@ impl<'a> Held<'a> {
     }
 
     pub(super) fn reply_with(&mut self, markdown: String) {
-        self.writes.push(Write::Reply { id: uuid::Uuid::new_v4().to_string(), markdown });
+        self.post(markdown, None);
+    }
+
+    /// Like [`Self::reply`], with a link to the job that has all of the text.
+    pub(super) fn reply_for(&mut self, job: &Job, headline: &'static str, detail: &str) {
+        let limit = self.it.forge.limits().comment_bytes - send::MARKER_BYTES - send::LINK_BYTES;
+        self.post(purlin_atlantis::reply(headline, detail, limit), Some(report::link(job.id())));
+    }
+
+    fn post(&mut self, markdown: String, url: Option<String>) {
+        self.writes.push(Write::Reply { id: uuid::Uuid::new_v4().to_string(), markdown, url });
+    }
+
+    pub(super) fn add_notes(&mut self, notes: impl IntoIterator<Item = String>) {
+        for note in notes {
+            if !self.it.round.notes.contains(&note) {
+                self.it.round.notes.push(note);
+            }
+        }
     }
 
     pub(super) async fn audit(&mut self, actor: &str, action: &str, detail: &str) -> Result<()> {
@@ -149,7 +167,13 @@ impl<'a> Held<'a> {
         purpose.set(&mut self.tx, &self.it.id, now).await
     }
 
-    pub(super) async fn commit(mut self) -> Result<()> {
+    pub(super) async fn commit(self) -> Result<()> {
+        let hub = self.hub;
+        self.save().await?.commit().await.map(|()| hub.news.send_replace(()))
+    }
+
+    /// Leaves the transaction open.
+    pub(super) async fn save(mut self) -> Result<Tx> {
         self.settle();
         locks::trim(&mut self).await?;
         self.trim_trees().await?;
@@ -164,7 +188,7 @@ impl<'a> Held<'a> {
                 None => self.tx.wake(&self.it.id),
             }
         }
-        let Self { hub, mut tx, it, jobs, writes, .. } = self;
+        let Self { mut tx, it, jobs, writes, .. } = self;
         pulls::save(&mut tx, &it).await?;
         for job in &jobs {
             jobs::save(&mut tx, job).await?;
@@ -172,7 +196,7 @@ impl<'a> Held<'a> {
         for write in &writes {
             outbox::put(&mut tx, &it, write).await?;
         }
-        tx.commit().await.map(|()| hub.news.send_replace(()))
+        Ok(tx)
     }
 
     /// Draws the conclusions that wait for jobs to end.

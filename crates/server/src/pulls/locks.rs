@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use purlin_api::{Lock, LockRequest, Role, StateLock, Status};
+use purlin_api::{Lock, LockRequest, StateLock, Status};
 use purlin_atlantis::{ProjectState, Verb};
 use purlin_runner::pull::{Claim, Grant, Hold, StateKey};
 
@@ -156,7 +156,10 @@ fn explain_wait(held: &mut Held<'_>, obstacle: &Obstacle<'_>) {
     }
 }
 
+/// By its ID, or by Atlantis's, which is encoded once more than its URL needs.
 pub(crate) async fn find_lock(db: &Db, id: &str) -> Result<StateLock> {
+    let path = percent_encoding::percent_decode_str(id).decode_utf8_lossy();
+    let id = locks::id_by_path(db, &path).await?.unwrap_or_else(|| id.to_owned());
     locks::list(db).await?.into_iter().find(|it| it.id == id).ok_or_else(missing)
 }
 
@@ -166,18 +169,18 @@ fn missing() -> Error {
 
 /// Takes a lock from its pull request, and discards the plan that rests on it.
 pub(crate) async fn release(hub: &Hub, by: &Caller, id: &str) -> Result<StateLock> {
-    by.needs(Role::Deployer)?;
+    by.needs_lock_rights()?;
     let lock = find_lock(&hub.db, id).await?;
     let mut held = Held::take(hub, &lock.pull_id).await?;
     if held.holder.is_some() || held.is_writing() {
         let busy = format!("{} has a job under way. Wait for it, or cancel it.", lock.pull);
         return Err(Error::Conflict(busy));
     }
-    if !locks::remove(&mut held.tx, &lock.pull_id, id).await? {
+    if !locks::remove(&mut held.tx, &lock.pull_id, &lock.id).await? {
         return Err(missing());
     }
     let why = format!("{} released the lock of {}.", by.name, lock.project);
-    let names = held.it.round.names(|it| held.it.state_id(&it.ran.state) == id);
+    let names = held.it.round.names(|it| held.it.state_id(&it.ran.state) == lock.id);
     rounds::stop_jobs(&mut held, &why, |job| job.writes()).await?;
     rounds::discard(&mut held, &why, |it| {
         it.state() != ProjectState::Waiting && names.iter().any(|name| name == it.name())
@@ -193,7 +196,7 @@ pub(crate) async fn set_apply_lock(
     by: &Caller,
     request: Option<LockRequest>,
 ) -> Result<Option<Lock>> {
-    by.needs(Role::Deployer)?;
+    by.needs_lock_rights()?;
     let mut tx = hub.db.begin().await?;
     let lock = request.map(|LockRequest { reason }| {
         let reason = reason.filter(|it| !it.trim().is_empty());

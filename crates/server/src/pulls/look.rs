@@ -3,31 +3,22 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use purlin_atlantis::{Command, Parsed};
 use purlin_forge::{self as forge, Pull};
 
 use super::forges::Connection;
-use super::held::Held;
+use super::rights::{Ruling, rule};
 use super::store::records::{Letter, Record};
 use super::store::{pace, pulls};
-use super::{Hub, commands, rounds};
+use super::{Hub, commands, renames, rounds, survey};
+use crate::App;
 use crate::error::Result;
 
 /// After these, strangers get no answer, so that they cannot use up the forge's limits.
 const MOST_REFUSALS: u32 = 10;
 
-enum Ruling {
-    Ignore,
-    /// In Markdown.
-    Answer(String),
-    Refuse(String),
-    /// Its author has no right to command.
-    TurnAway(String),
-    Obey(Command),
-}
-
 /// Gives the time after which to try again, if it must.
-pub(super) async fn look(hub: &Hub, id: &str) -> Result<Option<Duration>> {
+pub(super) async fn look(app: &App, id: &str) -> Result<Option<Duration>> {
+    let hub = &*app.pulls;
     let mut tx = hub.db.begin().await?;
     let (record, read_at) = (pulls::get(&mut tx, id).await?, tx.now);
     let kind = record.forge;
@@ -43,7 +34,12 @@ pub(super) async fn look(hub: &Hub, id: &str) -> Result<Option<Duration>> {
             return hub.wait_after(kind, &cause).await;
         }
     };
-    let mut held = Held::take(hub, id).await?;
+    if record.is_renamed(&pull) && renames::forward(app, &record, &pull.id).await? {
+        return Ok(None);
+    }
+    let Some(mut held) = renames::take(hub, &record, &pull).await? else {
+        return Ok(Some(renames::WAIT));
+    };
     rounds::observe(&mut held, &pull, read_at).await?;
     if record.inbox.wants_listing {
         (held.it.inbox.wants_listing, held.it.inbox.listed_at) = (false, Some(read_at));
@@ -67,7 +63,8 @@ pub(super) async fn look(hub: &Hub, id: &str) -> Result<Option<Duration>> {
             }
         }
     }
-    held.commit().await.map(|()| None)
+    held.commit().await?;
+    survey::survey(hub, id).await
 }
 
 /// Comments from before `since` were another server's to answer.
@@ -102,47 +99,4 @@ async fn read(
     }
     // Last, so that it is no older than any of the comments.
     Ok((api.pull(&record.key).await?, rulings))
-}
-
-async fn rule(
-    hub: &Hub,
-    forge: &Connection,
-    repo: &str,
-    Letter { comment, .. }: &Letter,
-    bot: &str,
-) -> forge::Result<Ruling> {
-    let (user, parsed) = (&comment.author, hub.settings.commands.parse(&comment.body, bot));
-    if matches!(parsed, Parsed::Ignored) || user.eq_ignore_ascii_case(bot) || comment.is_edited {
-        return Ok(Ruling::Ignore);
-    }
-    Ok(match (rights(forge, repo, user).await, parsed) {
-        (Err(cause), _) if cause.is_passing() => return Err(cause),
-        (Err(cause), _) => Ruling::TurnAway(format!(
-            "Only people with write access can run commands, and the forge does not tell whether \
-             {user} has it: {cause}."
-        )),
-        (Ok(None), _) => Ruling::TurnAway(format!(
-            "Only people with write access can run commands, and {user} does not have it."
-        )),
-        (Ok(Some(teams)), Parsed::Command(it)) if !forge.teams.allows(&teams, it.verb) => {
-            Ruling::Refuse(format!("{user} is in no team that may run {}.", it.verb.name()))
-        }
-        (_, Parsed::Command(command)) => Ruling::Obey(command),
-        (_, Parsed::Reply(markdown)) => Ruling::Answer(markdown),
-        (_, Parsed::Ignored) => Ruling::Ignore,
-    })
-}
-
-/// Which of the allowlist's teams someone is in, or `None` without write access.
-async fn rights(forge: &Connection, repo: &str, user: &str) -> forge::Result<Option<Vec<String>>> {
-    if !forge.api.can_write(repo, user).await? {
-        return Ok(None);
-    }
-    let (listed, mut teams) = (Vec::from_iter(forge.teams.teams()), Vec::new());
-    for team in listed {
-        if forge.api.is_member(repo, team, user).await? {
-            teams.push(team.to_owned());
-        }
-    }
-    Ok(Some(teams))
 }

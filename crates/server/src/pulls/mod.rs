@@ -1,8 +1,15 @@
 //! Pull requests: their events, jobs and locks, and what is written to their forges.
 //!
-//! Servers take webhooks (`events`), read pull requests afresh (`look`) and write to forges
-//! (`send`). Workers run jobs (`runs`). Each change is one transaction that holds the pull request
-//! (`held`), and what the forge is to show is derived from the result (`report`).
+//! The way from a webhook to a merge:
+//!
+//! 1. `events` stores the webhook, or `poll` finds that one was lost.
+//! 2. `look` reads the pull request afresh. `rounds` queues the plan of a new head, and `commands`
+//!    the jobs that comments ask for, if `rights` lets them.
+//! 3. A worker takes a job up (`runs`), past the `gates`, and runs its `order`, which asks for `locks`.
+//! 4. `results` records how it ended.
+//! 5. `report` derives the comment and the statuses, and `send` writes them and makes the merge.
+//!
+//! Each step is one transaction that holds the pull request (`held`).
 //!
 //! Invariants: only the first of a pull request's open jobs runs; an apply is of plans that were
 //! there when it was asked for, and is never repeated; no transaction waits for a forge.
@@ -17,12 +24,18 @@ mod held;
 mod line;
 mod locks;
 mod look;
+mod order;
+mod poll;
+mod renames;
 mod report;
 mod results;
+mod rights;
 mod rounds;
 mod runs;
 mod send;
+mod statuses;
 mod store;
+mod survey;
 mod views;
 
 use std::time::Duration;
@@ -32,7 +45,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::clock::start;
-pub(crate) use self::events::{note_repository, receive};
+pub(crate) use self::events::{note_push, receive};
 use self::forges::Connection;
 pub(crate) use self::locks::{claim_states, find_lock, release, set_apply_lock};
 pub(crate) use self::results::{Ending, finish, note_progress};

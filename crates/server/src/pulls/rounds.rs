@@ -7,8 +7,10 @@ use purlin_atlantis::{Command, ProjectState, Verb};
 use purlin_forge::{Pull, PullState};
 use purlin_runner::pull::Work;
 
+use super::Hub;
 use super::held::Held;
-use super::store::records::{Job, Phase, Project, Request, Round};
+use super::store::outbox;
+use super::store::records::{Job, Phase, Project, Record, Request, Round};
 use super::store::timers::Purpose;
 use crate::error::Result;
 use crate::store::leases;
@@ -32,14 +34,16 @@ pub(super) async fn observe(held: &mut Held<'_>, pull: &Pull, read_at: Timestamp
         stop_jobs(held, news, |job| job.phase == Phase::Reading).await?;
         held.it.round = Round { number: held.it.round.number + 1, ..Round::default() };
         if before.as_ref().is_some_and(|it| it.head_commit != pull.head_commit) {
+            outbox::forget_statuses(&mut held.tx, &held.it.id).await?;
             held.it.posted.statuses.clear();
+            held.it.posted.is_recalled = false;
             held.it.environments.clear();
         }
     }
     if was_open && !is_open {
         close(held, pull).await?;
     }
-    match unfit(held, pull)? {
+    match unfit(held.hub, &held.it, pull)? {
         Some(why) if is_open && before.is_none() && pull.is_fork => held.reply("Not planned", why),
         None if is_open && wants_autoplan(held, pull) => {
             (held.it.round.is_autoplanned, held.it.round.is_partial) = (true, true);
@@ -54,9 +58,11 @@ pub(super) async fn observe(held: &mut Held<'_>, pull: &Pull, read_at: Timestamp
 }
 
 /// Why nothing may run for it, if so.
-pub(super) fn unfit(held: &Held<'_>, pull: &Pull) -> Result<Option<&'static str>> {
-    let rules = held.hub.rules(held.hub.forge(held.it.forge)?, &pull.id.repo);
-    Ok(if pull.is_fork && !held.hub.settings.allow_fork_prs {
+pub(super) fn unfit(hub: &Hub, record: &Record, pull: &Pull) -> Result<Option<&'static str>> {
+    let rules = hub.rules(hub.forge(record.forge)?, &pull.id.repo);
+    Ok(if record.is_renamed(pull) {
+        Some("The repository has been renamed. Try again, if -repo-allowlist has its new name.")
+    } else if pull.is_fork && !hub.settings.allow_fork_prs {
         Some("Pull requests from forks are not run, unless the server has --allow-fork-prs.")
     } else if !rules.admits_branch(&pull.base_branch) {
         Some("The server's repos.yaml does not admit this base branch.")
@@ -82,11 +88,13 @@ async fn close(held: &mut Held<'_>, pull: &Pull) -> Result<()> {
         let is_planned = held.it.round.last.is_some() || held.is_under_way(Verb::Plan);
         if is_planned && (held.is_under_way(Verb::Plan) || !held.it.round.is_done()) {
             held.it.awaits_apply = true;
-            let (command, by) = (Command::new(Verb::Apply), pull.author.clone());
-            held.enqueue(Request { work: Work::Command, command, by }, held.tx.now);
+            let by = pull.merged_by.as_ref().unwrap_or(&pull.author);
+            held.audit(&held.actor(by), "pull.apply", &pull.head_commit).await?;
+            let apply = Request::typed(Command::new(Verb::Apply), by);
+            held.enqueue(Request { is_by_merge: true, ..apply }, held.tx.now);
             return Ok(());
         }
-        if !is_planned && unfit(held, pull)?.is_none() {
+        if !is_planned && unfit(held.hub, &held.it, pull)?.is_none() {
             held.reply("Not applied", "The commit that was merged had not been planned.");
         }
     }

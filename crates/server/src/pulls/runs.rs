@@ -1,21 +1,21 @@
-//! How a worker takes up a pull request's job, and what it is given to run.
+//! How a worker takes up a pull request's job, and whether that may begin.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use purlin_api::Status;
-use purlin_atlantis::{ProjectState, PullFacts, Verb};
-use purlin_forge::{Mergeable, Pull};
-use purlin_runner::pull::{self, Brief, Earlier, Remote, StateKey, Tree, Work};
+use purlin_atlantis::{ProjectState, Verb};
+use purlin_forge::Pull;
+use purlin_runner::pull::{self, ForgeLogin, StateKey, Work};
 
 use super::gates::{self, Facts};
 use super::held::Held;
+use super::order::{login_for_modules, order};
 use super::store::records::{Job, Last, Merge, Phase, Record};
 use super::store::timers::Purpose;
 use super::store::{locks, pace};
 use super::{Hub, results, rounds};
 use crate::error::Result;
-use crate::store::artifacts::Artifact;
 use crate::store::leases::Lease;
 
 const SHORT_WAIT: Duration = Duration::from_secs(1);
@@ -38,6 +38,14 @@ impl Claim {
         self.record.state_id(state)
     }
 
+    pub(crate) fn repository_id(&self) -> String {
+        self.record.repository_id()
+    }
+
+    pub(crate) async fn login_for_modules(&self, hub: &Hub) -> Result<Option<ForgeLogin>> {
+        login_for_modules(hub, &self.record).await
+    }
+
     /// `input.purlin.pull_request`.
     pub(crate) fn for_policies(&self) -> Option<serde_json::Value> {
         let pull = self.record.pull.as_ref()?;
@@ -54,6 +62,10 @@ impl Claim {
 
     pub(crate) fn is_plan(&self) -> bool {
         self.job.verb() == Verb::Plan
+    }
+
+    pub(crate) fn is_verbose(&self) -> bool {
+        self.job.request.command.verbose
     }
 
     /// Whether another worker could start it over.
@@ -99,8 +111,7 @@ pub(crate) async fn prepare(hub: &Hub, lease: &Lease, claim: &Claim) -> Result<O
         return order(hub, record, job, None).await;
     }
     let apply_status = purlin_atlantis::combined_status(&hub.settings.status_name, Verb::Apply);
-    let api = &*hub.forge(record.forge)?.api;
-    let facts = gates::read(api, &record.key, job.verb(), &apply_status).await;
+    let facts = gates::read(hub.forge(record.forge)?, &record.key, job, &apply_status).await;
     let wait = match &facts {
         Err(cause) => hub.wait_after(record.forge, cause).await?,
         Ok(_) => None,
@@ -109,6 +120,10 @@ pub(crate) async fn prepare(hub: &Hub, lease: &Lease, claim: &Claim) -> Result<O
     let Some(at) = held.leased(&lease.token) else { return Ok(None) };
     if let Ok(facts) = &facts {
         rounds::observe(&mut held, &facts.pull, *read_at).await?;
+        if held.it.head() != record.head() {
+            // The new head's statuses are yet to be surveyed.
+            held.set_timer(Purpose::Look).await?;
+        }
     }
     let begins = match (&facts, wait) {
         _ if held.jobs[at].phase == Phase::Writing => facts.is_ok(),
@@ -141,7 +156,7 @@ async fn begin(held: &mut Held<'_>, at: usize, facts: &Facts) -> Result<bool> {
     if is_overtaken || held.hub.closing.is_cancelled() {
         return Ok(put_off(held, at, SHORT_WAIT, "It waits for a worker.".into()));
     }
-    if let Some(why) = rounds::unfit(held, &facts.pull)? {
+    if let Some(why) = rounds::unfit(held.hub, &held.it, &facts.pull)?.or(facts.bar.as_deref()) {
         return Ok(refuse(held, at, why.into()));
     }
     if let Some(lock) = locks::apply_lock(&mut held.tx).await?.filter(|_| job.writes()) {
@@ -149,14 +164,15 @@ async fn begin(held: &mut Held<'_>, at: usize, facts: &Facts) -> Result<bool> {
         return Ok(refuse(held, at, format!("Applies are locked by {}{reason}.", lock.by)));
     }
     if job.verb() == Verb::Apply && job.batches.is_empty() {
-        add_fixed_requirements(held)?;
+        gates::add_fixed_requirements(held)?;
         if !begin_apply(held, at, facts) {
             return Ok(false);
         }
     }
     if job.request.starts_afresh() && !held.it.is_open() {
         // Once it is merged, it differs from its base in no file.
-        let names = held.it.round.names(|it| !it.is_done());
+        let mut names = held.it.round.names(|it| !it.is_done());
+        names.append(&mut held.it.round.unplanned);
         if names.is_empty() {
             return Ok(refuse(held, at, "It is merged, and has no project to plan again.".into()));
         }
@@ -167,29 +183,18 @@ async fn begin(held: &mut Held<'_>, at: usize, facts: &Facts) -> Result<bool> {
     note_written(&mut held.it, &job);
     let round = &mut held.it.round;
     if job.request.starts_afresh() {
-        (round.projects, round.waiting, round.notes) = Default::default();
-        round.is_partial = true;
+        (round.projects, round.unplanned, round.waiting, round.notes) = Default::default();
     }
+    round.is_partial |= job.request.starts_afresh() || round.last.is_none();
     if matches!(job.verb(), Verb::Plan | Verb::Apply) {
         let is_autoplan = job.request.work == Work::Autoplan;
         round.last = Some(Last { job: job.id().to_owned(), verb: job.verb(), is_autoplan });
-        round.problem = None;
+        (round.problem, round.log) = (None, None);
     }
     if job.writes() {
         (held.jobs[at].phase, held.jobs[at].losses) = (Phase::Writing, 0);
     }
     Ok(true)
-}
-
-/// A plan's own list is its run's word, and may be older than the server's `repos.yaml`.
-fn add_fixed_requirements(held: &mut Held<'_>) -> Result<()> {
-    let rules = held.hub.rules(held.hub.forge(held.it.forge)?, &held.it.key.repo);
-    let fixed = rules.fixed_apply_requirements();
-    for project in &mut held.it.round.projects {
-        project.ran.apply_requirements.retain(|it| !fixed.contains(it));
-        project.ran.apply_requirements.extend(fixed);
-    }
-    Ok(())
 }
 
 fn note_written(record: &mut Record, job: &Job) {
@@ -226,8 +231,15 @@ fn begin_apply(held: &mut Held<'_>, at: usize, facts: &Facts) -> bool {
             held.enter(at, Status::Success, "Everything is applied, so it only merges.".to_owned());
             return false;
         }
-        let nothing = || "There is no plan to apply.".to_owned();
-        return refuse(held, at, if refusals.is_empty() { nothing() } else { refusals });
+        if !refusals.is_empty() {
+            return refuse(held, at, refusals);
+        }
+        let nothing = "There is no plan to apply.".to_owned();
+        if !settings.silence_no_projects {
+            return refuse(held, at, nothing);
+        }
+        held.enter(at, Status::Skipped, nothing);
+        return false;
     }
     if !refusals.is_empty() {
         held.reply("Not all is applied", &refusals);
@@ -246,72 +258,4 @@ fn put_off(held: &mut Held<'_>, at: usize, wait: Duration, why: String) -> bool 
     held.jobs[at].not_before = held.tx.now.checked_add(wait).ok();
     held.enter(at, Status::Queued, why);
     false
-}
-
-/// A recovery has no `facts`, since it must not depend on the forge.
-async fn order(
-    hub: &Hub,
-    record: &Record,
-    job: &Job,
-    facts: Option<&Facts>,
-) -> Result<Option<pull::Job>> {
-    let Some(pull) = &record.pull else { return Ok(None) };
-    let (work, tree) = match (job.batches.front(), facts) {
-        (Some(batch), _) => {
-            let work = if job.phase == Phase::Recovering { Work::Recover } else { Work::Apply };
-            let stored = Artifact::Bundle.get(&hub.db, &batch.tree).await?;
-            (work(batch.names.clone()), Tree::Stored(stored))
-        }
-        (None, Some(Facts { login, .. })) => {
-            let remote = Remote {
-                url: pull.clone_url.clone(),
-                login: Some((login.user.clone(), login.password.clone())),
-                head_ref: pull.head_ref.clone(),
-                head_commit: job.shown.commit.clone(),
-                base_branch: pull.base_branch.clone(),
-            };
-            (job.request.work.clone(), Tree::Git(remote))
-        }
-        (None, None) => return Ok(None),
-    };
-    let earlier = record.round.projects.iter().map(|it| Earlier {
-        name: it.name().to_owned(),
-        dir: it.ran.dir.clone(),
-        workspace: it.ran.workspace.clone(),
-        extra_args: it.ran.extra_args.clone(),
-        is_pending: !it.is_done(),
-    });
-    let brief = Brief {
-        work,
-        command: job.request.command.clone(),
-        facts: pull_facts(pull, job, facts),
-        rules: hub.rules(hub.forge(record.forge)?, &record.key.repo),
-        planning: hub.settings.planning.clone(),
-        earlier: earlier.collect(),
-    };
-    Ok(Some(pull::Job { pull_id: record.id.clone(), brief, tree }))
-}
-
-fn pull_facts(pull: &Pull, job: &Job, facts: Option<&Facts>) -> PullFacts {
-    let split = |repo: &str| {
-        let (owner, name) = repo.rsplit_once('/').unwrap_or_default();
-        (owner.to_owned(), name.to_owned())
-    };
-    let (base_repo_owner, base_repo_name) = split(&pull.id.repo);
-    let (head_repo_owner, head_repo_name) = split(pull.head_repo.as_deref().unwrap_or_default());
-    PullFacts {
-        base_repo_owner,
-        base_repo_name,
-        base_branch: pull.base_branch.clone(),
-        head_repo_owner,
-        head_repo_name,
-        head_branch: pull.head_branch.clone(),
-        head_commit: job.shown.commit.clone(),
-        url: pull.url.clone(),
-        author: pull.author.clone(),
-        user: job.request.by.clone(),
-        number: pull.id.number,
-        is_approved: facts.is_some_and(|it| it.standing(None).is_approved()),
-        is_mergeable: facts.is_some_and(|it| it.mergeable == Mergeable::Yes),
-    }
 }

@@ -15,6 +15,7 @@ use crate::error::Result;
 
 /// Room for the hidden line by which the bot finds a comment of its own again.
 pub(super) const MARKER_BYTES: usize = 100;
+pub(super) const LINK_BYTES: usize = 500;
 const SUMMARY_MARKER: &str = "<!-- purlin:summary";
 /// For a forge that asks for no pause between writes.
 const SENDERS: usize = 4;
@@ -68,7 +69,10 @@ async fn send_next(app: &App, api: &dyn Forge) -> Result<bool> {
     parcel.end(&mut held.tx).await?;
     match sent {
         Ok(Some(id)) => held.it.posted.summary_comment = Some(id),
-        Ok(None) if is_dismissal => held.it.round.owes_dismissal = false,
+        Ok(None) if is_dismissal => {
+            held.it.round.owes_dismissal = false;
+            held.it.clearance.reviews.clear();
+        }
         Err(cause) if is_dismissal => {
             held.reply("Approvals were not discarded", &format!("None counts, because {cause}."));
         }
@@ -98,10 +102,12 @@ async fn send(
             let body = format!("{}\n\n{marker}", markdown(app, api, summary));
             return put_summary(api, record, &body, &marker, is_repeat).await.map(Some);
         }
-        Write::Reply { id, markdown } => {
+        Write::Reply { id, markdown, url } => {
             let marker = format!("<!-- purlin:reply {id} -->");
             if !is_repeat || find(api, record, &marker).await?.is_none() {
-                api.create_comment(key, &format!("{markdown}\n\n{marker}")).await?;
+                let link = url.iter().map(|path| format!("\n[Full log]({}{path})", app.url));
+                let link = String::from_iter(link);
+                api.create_comment(key, &format!("{markdown}{link}\n\n{marker}")).await?;
             }
         }
         Write::Status { commit, status, .. } => {

@@ -3,6 +3,7 @@
 mod job;
 mod ledger;
 mod pull;
+mod pull_ledger;
 mod recorder;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::lifecycle::{self, Claim, Ending};
 use crate::policy::{self, Verdict};
 use crate::pulls::{self, Hub};
-use crate::store::leases::Lease;
+use crate::store::leases::{self, Lease};
 use crate::store::records::Phase;
 use ledger::RunLedger;
 use recorder::Recorder;
@@ -63,6 +64,10 @@ impl Worker {
                 tracing::error!(environment = lease.environment_id, %cause, "a run was given up");
             }
         })
+    }
+
+    pub(crate) fn has_free_slot(&self) -> bool {
+        self.free.available_permits() > 0
     }
 
     /// Hands plans on to other workers, and waits for applies to end.
@@ -184,7 +189,9 @@ async fn keep(db: Db, lease: Lease, mut renewed: Instant, stop: Stop) {
             Ok(Some((began, stops))) => {
                 renewed = began;
                 allow(renewed);
-                if stops > 0 {
+                if stops >= leases::KILL {
+                    stop.kill.cancel();
+                } else if stops > 0 {
                     stop.interrupt.cancel();
                 }
             }

@@ -3,21 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use bytes::Bytes;
 use purlin_atlantis::ProjectState;
-use purlin_runner::pull::{self, End, Grant, Outcome, Progress, StateKey};
-use purlin_runner::{Refusal, Stop};
+use purlin_runner::Stop;
+use purlin_runner::pull::{self, End, Outcome};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::recorder::{Recorder, Write};
+use super::pull_ledger::PullLedger;
+use super::recorder::Recorder;
 use super::{Worker, keep, patiently};
+use crate::db::Db;
 use crate::error::{Error, Result};
 use crate::policy::{self, Verdict};
-use crate::pulls::{self, Claim, Ending, Hub};
+use crate::pulls::{self, Claim, Ending};
 use crate::store::leases::Lease;
+use crate::store::logs;
+
+const VERBOSE_BYTES: usize = 20_000;
 
 impl Worker {
     pub(super) async fn work_on_pull(&self, lease: &Lease) -> Result<()> {
@@ -56,7 +59,8 @@ impl Worker {
         };
         let is_given_up =
             stop.kill.is_cancelled() || (self.closing.is_cancelled() && claim.is_repeatable());
-        let mut ending = Ending { outcome, verdicts, is_given_up };
+        let log = if claim.is_verbose() { log_tail(&self.db, job).await.ok() } else { None };
+        let mut ending = Ending { outcome, verdicts, is_given_up, log };
         tracing::info!(pull, job, "run ended");
         match patiently(&stop.kill, || pulls::finish(hub, lease, &ending)).await {
             // Such as a tree that is too large for the database.
@@ -78,18 +82,18 @@ impl Worker {
         let (progress, mut news) = mpsc::unbounded_channel();
         let (hub, claim) = (self.pulls.clone(), claim.clone());
         let is_repeatable = claim.is_repeatable();
-        let ledger = Arc::new(PullLedger { recorder: recorder.clone(), hub, claim, progress });
+        let ledger = Arc::new(PullLedger::new(recorder.clone(), hub, claim, progress));
         let own = Stop { interrupt: stop.interrupt.child_token(), ..stop.clone() };
         let run = async {
             let mut run = std::pin::pin!(self.runner.run_pull(order, ledger.clone(), own.clone()));
-            let outcome = tokio::select! {
+            let mut outcome = tokio::select! {
                 outcome = &mut run => outcome,
                 () = self.closing.cancelled(), if is_repeatable => {
                     own.interrupt.cancel();
                     run.await
                 }
             };
-            let _ = ledger.progress.send(None);
+            outcome.notes.extend(ledger.close());
             outcome
         };
         let report = async {
@@ -142,69 +146,23 @@ impl Worker {
     }
 }
 
-struct PullLedger {
-    recorder: Arc<Recorder>,
-    hub: Arc<Hub>,
-    claim: Arc<Claim>,
-    /// `None` follows the last.
-    progress: mpsc::UnboundedSender<Option<Progress>>,
-}
-
-#[async_trait]
-impl pull::Ledger for PullLedger {
-    fn log(&self, text: &str) {
-        self.recorder.log(text);
-    }
-
-    fn progress(&self, event: Progress) {
-        let _ = self.progress.send(Some(event));
-    }
-
-    async fn confirm(&self) -> Result<(), Refusal> {
-        self.recorder.write(Write::Nothing).await
-    }
-
-    async fn claim(&self, claims: &[pull::Claim]) -> Result<Grant, Refusal> {
-        let claim = || pulls::claim_states(&self.hub, &self.recorder.lease, claims);
-        self.recorder.while_held(claim).await
-    }
-
-    async fn read_state(&self, state: &StateKey) -> Result<Option<Bytes>, Refusal> {
-        self.recorder.read_state(&self.claim.state_id(state)).await
-    }
-
-    async fn write_state(&self, state: &StateKey, bytes: Bytes) -> Result<(), Refusal> {
-        self.recorder.write(Write::State { id: &self.claim.state_id(state), state: &bytes }).await
-    }
-
-    async fn journals(&self, state: &StateKey) -> Result<BTreeMap<String, Bytes>, Refusal> {
-        self.recorder.journals(&self.claim.state_id(state)).await
-    }
-
-    async fn append_journal(
-        &self,
-        state: &StateKey,
-        name: &str,
-        part: Bytes,
-    ) -> Result<(), Refusal> {
-        let id = &self.claim.state_id(state);
-        self.recorder.write(Write::Journal { id, name, part: &part }).await
-    }
-
-    async fn remove_journal(&self, state: &StateKey, name: &str) -> Result<(), Refusal> {
-        self.recorder.write(Write::NoJournal { id: &self.claim.state_id(state), name }).await
+/// The whole lines at the end of a job's log that a comment has room for.
+async fn log_tail(db: &Db, job: &str) -> Result<String> {
+    let (mut tail, mut after) = (String::new(), 0);
+    loop {
+        let (text, next, is_all) = logs::stretch(db, job, after).await?;
+        tail += &text;
+        if let Some(excess @ 1..) = tail.len().checked_sub(VERBOSE_BYTES) {
+            let line_end = tail.bytes().skip(excess).position(|byte| byte == b'\n');
+            tail.drain(..line_end.map_or(tail.len(), |at| excess + at + 1));
+        }
+        if is_all {
+            return Ok(tail);
+        }
+        after = next;
     }
 }
 
 fn broken(cause: &Error) -> Outcome {
-    Outcome {
-        end: End::Broken(cause.to_string()),
-        commits: None,
-        projects: Vec::new(),
-        stored: None,
-        json: BTreeMap::new(),
-        automerge: false,
-        notes: Vec::new(),
-        in_doubt: Vec::new(),
-    }
+    End::Broken(cause.to_string()).into()
 }

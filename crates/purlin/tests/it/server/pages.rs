@@ -49,7 +49,7 @@ fn sign_in(browser: &mut Browser, server: &Api, path: &str, token: &str) {
 
 /// Checks what must hold of every page, on a desk and on a phone.
 #[track_caller]
-fn inspect(browser: &mut Browser, name: &str) {
+pub(super) fn inspect(browser: &mut Browser, name: &str) {
     for (size, width, scheme) in [("phone", 375, "dark"), ("desk", 1100, "light")] {
         browser.resize(width, 900);
         browser.prefer(scheme);

@@ -11,7 +11,7 @@ use purlin_projects::Pass;
 use super::Session;
 use super::flags::{Flags, LOCKING};
 use super::roster::{Arguments, Roster};
-use super::stored::{Entry, Manifest, Origin};
+use super::stored::{Entry, Manifest, Origin, digest};
 use super::workflow::Underway;
 use crate::pull::{End, Project};
 
@@ -193,13 +193,16 @@ fn running(Entry { project, .. }: &Entry) -> Project {
 impl Underway<'_> {
     fn apply(&mut self, entry: &Entry) -> Result<Status, Status> {
         let (steps, path) = (&self.workflow.project.workflow.apply, self.workflow.plan_file());
-        let read = || {
-            fs::read(&path)
-                .map_err(|cause| Status::Failed(format!("Cannot read the plan: {cause}")))
-        };
-        if entry.digest.is_some() && entry.digest != super::stored::digest(&path) {
+        let shown = fs::read(&path).ok();
+        if shown.as_deref().map(digest) != entry.digest {
             return Err(Status::Failed("Its plan was changed after it was shown".into()));
         }
+        // Steps may yet have to decode one that could not be read. No other is read a second time.
+        let read = || match (&entry.plan, &shown) {
+            (Origin::Opaque, _) | (_, None) => fs::read(&path)
+                .map_err(|cause| Status::Failed(format!("Cannot read the plan: {cause}"))),
+            (_, Some(shown)) => Ok(shown.clone()),
+        };
         let renewal = renewal(steps).filter(|_| !matches!(entry.plan, Origin::Opaque));
         let mut status = Status::Changed { tally: entry.project.summary.tally, deferred: 0 };
         for (at, step) in steps.iter().enumerate() {

@@ -4,6 +4,7 @@
 //! later checkout could trip over.
 
 use std::io;
+use std::path::Path;
 use std::process::Stdio;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -61,7 +62,6 @@ fn write_trees(git: &Git, task: &Checkout) -> io::Result<CheckedOut> {
     let merges = is_behind && task.strategy == CheckoutStrategy::Merge;
     let tree = if merges { merge(git, &base, &task.remote)? } else { head.clone() };
 
-    // Submodules are left out: the token would open any repository that one names.
     let target = task.own.join(CHECKOUT);
     git.write_files(&tree, &target)?;
     mark_commit(&target, head)?;
@@ -78,8 +78,19 @@ fn write_trees(git: &Git, task: &Checkout) -> io::Result<CheckedOut> {
     screen::print(&format!("Checked out {head}{merged}\n"));
     Ok(CheckedOut {
         changed: pairs().map(|(how, path)| (path.to_owned(), how != "M")).collect(),
+        submodules: submodules(git, &tree, &target)?,
         commits: Commits { head: head.clone(), base, has_diverged: is_behind && !merges },
     })
+}
+
+/// They are left out, as in Atlantis: the token would open any repository that one names.
+fn submodules(git: &Git, tree: &str, files: &Path) -> io::Result<Vec<String>> {
+    if files.join(".gitmodules").symlink_metadata().is_err() {
+        return Ok(Vec::new());
+    }
+    let listed = run(git.in_mirror().args(["ls-tree", "-r", "-d", "-z", tree]))?;
+    let links = listed.split('\0').filter(|entry| entry.starts_with("160000 "));
+    Ok(links.filter_map(|entry| Some(entry.split_once('\t')?.1.to_owned())).collect())
 }
 
 /// Gives the base branch's tip.

@@ -12,7 +12,7 @@ use super::Session;
 use super::flags::{Flags, LOCKING};
 use super::roster::{config_of, needs_of};
 use super::select::Selection;
-use super::stored::{Entry, Manifest, Origin};
+use super::stored::{Entry, Manifest, Origin, digest};
 use super::workflow::Underway;
 use crate::folders::remove;
 use crate::pull::wire::CheckedOut;
@@ -50,8 +50,7 @@ impl Session {
                     return Err(Status::Failed(reason.to_owned()));
                 }
                 match verb {
-                    Verb::Plan => run.plan().map(|(status, origin)| {
-                        let digest = super::stored::digest(&run.workflow.plan_file());
+                    Verb::Plan => run.plan().map(|(status, origin, digest)| {
                         origins.lock().insert(name.clone(), (origin, digest));
                         status
                     }),
@@ -107,7 +106,8 @@ impl Session {
 }
 
 impl Underway<'_> {
-    fn plan(&mut self) -> Result<(Status, Origin), Status> {
+    /// With the digest of the very bytes that were shown, if there are any.
+    fn plan(&mut self) -> Result<(Status, Origin, Option<String>), Status> {
         let (project, path) = (self.workflow.project, self.workflow.plan_file());
         // One that was committed is not this run's plan.
         let _ = remove(&path);
@@ -124,30 +124,32 @@ impl Underway<'_> {
             self.write(path.clone(), &saved)?;
             built_in = Some((status, words, saved));
         }
-        let unknown = Status::Changed { tally: Default::default(), deferred: 0 };
-        match (fs::read(&path), built_in) {
-            (Ok(found), Some((status, words, saved))) if found == saved => {
-                Ok((status, Origin::BuiltIn(words)))
+        let found = fs::read(&path).ok();
+        let shown = found.as_deref().map(digest);
+        let (status, origin) = match (found, built_in) {
+            (Some(found), Some((status, words, saved))) if found == saved => {
+                (status, Origin::BuiltIn(words))
             }
-            (Ok(found), _) => {
+            (Some(found), _) => {
                 let flags = Flags::default();
                 self.turn.set_up(self.workflow.setup(&flags));
                 match self.sheet.muted(|| self.turn.adopt(found, &flags.request)) {
-                    Ok(status) => Ok((status, Origin::Script)),
-                    Err(_) => self.opaque(unknown, "cannot be read in the project's folder"),
+                    Ok(status) => (status, Origin::Script),
+                    Err(_) => self.opaque("cannot be read in the project's folder"),
                 }
             }
-            (Err(_), _) => self.opaque(unknown, "is missing"),
-        }
+            (None, _) => self.opaque("is missing"),
+        };
+        Ok((status, origin, shown))
     }
 
-    fn opaque(&self, status: Status, why: &str) -> Result<(Status, Origin), Status> {
+    fn opaque(&self, why: &str) -> (Status, Origin) {
         self.sheet.json.lock().take();
         self.sheet.say(&format!(
             "\nThe plan in PLANFILE {why}, so its changes are not counted, and other projects are \
              planned without them."
         ));
-        Ok((status, Origin::Opaque))
+        (Status::Changed { tally: Default::default(), deferred: 0 }, Origin::Opaque)
     }
 
     fn edit(&mut self, verb: Verb, operands: &[String]) -> Result<Status, Status> {

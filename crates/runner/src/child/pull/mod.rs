@@ -59,6 +59,7 @@ struct Session {
 struct Findings {
     stored: Bytes,
     automerge: bool,
+    affected: Option<Vec<String>>,
     notes: Vec<String>,
     in_doubt: Vec<String>,
 }
@@ -82,12 +83,12 @@ pub(super) fn run(
     {
         session.note(sentence);
     }
-    let Findings { stored, automerge, notes, in_doubt } = session.findings.into_inner();
+    let Findings { stored, automerge, affected, notes, in_doubt } = session.findings.into_inner();
     let sheets = session.results.sheets().into_iter();
     let (json, mut parts): (Vec<_>, Vec<_>) =
         sheets.filter_map(|(name, sheet)| Some((name, sheet.json.lock().take()?))).unzip();
     parts.insert(0, stored);
-    session.line.end(Report { end, automerge, notes, in_doubt, json }, &parts)
+    session.line.end(Report { end, automerge, affected, notes, in_doubt, json }, &parts)
 }
 
 impl Session {

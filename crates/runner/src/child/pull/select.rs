@@ -36,6 +36,7 @@ impl Session {
         let mut args = Arguments::from_iter(brief.earlier.iter().map(Earlier::arguments));
         let mut chosen = BTreeMap::new();
         let named = if doomed.is_some() { Vec::new() } else { brief.named(&config, &changed)? };
+        let is_named = brief.names_projects() && !named.is_empty();
         for Selected { mut project, why } in named {
             if !matches!(brief.work, Work::Replan(_)) {
                 args.insert(project.name.clone(), brief.command.extra_args.clone());
@@ -52,12 +53,15 @@ impl Session {
         chosen.retain(|name, _| config_of(&roster.config, name).is_some());
 
         if let Some((name, destroy)) = doomed {
+            if roster.arrange(&BTreeSet::new()).is_ok() {
+                self.tell_affected(&roster, tree);
+            }
             return self.select_deleted(name, destroy, &roster, &emptied);
         }
         if brief.verb() == Verb::Plan {
             self.warn_of_deleted(&roster, &emptied);
         }
-        if chosen.is_empty() && brief.work == Work::Command && !brief.command.target.is_all() {
+        if chosen.is_empty() && is_named {
             return Err(End::Failed("That project's folder has no root module.".to_owned()));
         }
         if brief.follows_changes() {
@@ -70,7 +74,29 @@ impl Session {
         if brief.verb() == Verb::Plan {
             while brief.add_neighbours(&roster, &args, &mut chosen) {}
         }
+        self.tell_affected(&roster, tree);
+        if !chosen.is_empty() && !tree.submodules.is_empty() {
+            let names = tree.submodules.join(", ");
+            self.note(format!("Submodules are not checked out, so these are empty: {names}."));
+        }
         Ok(Selection { roster, chosen, args, is_deleted: false })
+    }
+
+    /// A plan of some projects must not pass for one of all that the pull request changes.
+    fn tell_affected(&self, roster: &Roster, tree: &CheckedOut) {
+        let brief = &self.task.brief;
+        if brief.verb() != Verb::Plan || !brief.names_projects() {
+            return;
+        }
+        let (work, command) = (Work::Autoplan, Command::new(Verb::Plan));
+        let autoplan = Brief { work, command, earlier: Vec::new(), ..brief.clone() };
+        let changed = Vec::from_iter(tree.changed.iter().map(|(path, _)| path.clone()));
+        let matched = roster.config.autoplan(&changed).into_iter();
+        let mut all = BTreeMap::from_iter(matched.map(|it| (it.project.name, it.why)));
+        let readers = autoplan.readers(roster, &all, tree).into_iter();
+        all.extend(readers.map(|(name, file)| (name, Why::Reads(file))));
+        while autoplan.add_neighbours(roster, &Arguments::new(), &mut all) {}
+        self.findings.lock().affected = Some(all.into_keys().collect());
     }
 }
 
@@ -81,12 +107,19 @@ impl Brief {
             Some(project) => Ok(Selected { project: project.clone(), why: Why::Remaining }),
             None => Err(format!("No project is named \"{name}\" any more.")),
         };
+        let asked = self.command.target.project.as_ref();
+        let is_unknown = asked.is_some_and(|name| config_of(config, name).is_none());
         let selected = match &self.work {
             Work::Autoplan => Ok(config.autoplan(changed)),
             Work::Replan(names) => names.iter().map(again).collect(),
+            _ if is_unknown && self.planning.silence_no_projects => Ok(Vec::new()),
             _ => config.select(&self.command.target, changed),
         };
         selected.map_err(End::Failed)
+    }
+
+    fn names_projects(&self) -> bool {
+        self.work == Work::Command && !self.command.target.is_all()
     }
 
     /// The one project whose destroy is asked for by its name, with the arguments.

@@ -1,8 +1,10 @@
-//! The tree that a plan leaves, for any worker to apply. The plans and what is known of them are
-//! in its `.git`, where no commit can have put anything.
+//! What a plan leaves with the server, for any worker to apply: a header, the manifest on one line,
+//! and a bundle of the tree with the plans.
+//!
+//! Invariant: the manifest vouches for the plans, so it is never in a file that steps can write.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use bytes::Bytes;
@@ -14,13 +16,16 @@ use super::line::Receipt;
 use super::{Session, cannot, failure};
 use crate::child::checkout::remove_all;
 use crate::child::{bundle, link};
-use crate::folders::walk;
+use crate::folders::{CHECKOUT, walk};
 use crate::pull::wire::{BASE, Call};
 use crate::pull::{End, Project};
 use crate::wire::Wish;
 
+/// For plans, since no commit can have put anything there.
 pub(super) const FOLDER: &str = ".git";
-const MANIFEST: &str = "purlin.json";
+const HEADER: &[u8] = b"purlin tree 2\n";
+/// Version 1 is a bare bundle, with the manifest in this file of [`FOLDER`].
+const FIRST_MANIFEST: &str = "purlin.json";
 
 #[derive(Deserialize, Serialize)]
 pub(super) struct Manifest {
@@ -40,8 +45,8 @@ pub(super) struct Entry {
     pub is_destroy: bool,
 }
 
-pub(super) fn digest(file: &std::path::Path) -> Option<String> {
-    std::fs::read(file).ok().map(|bytes| blake3::hash(&bytes).to_string())
+pub(super) fn digest(plan: &[u8]) -> String {
+    blake3::hash(plan).to_string()
 }
 
 /// How a project's plan was made.
@@ -68,24 +73,17 @@ impl Session {
             }
             return Ok(None);
         };
-        let unpack = || {
-            bundle::unpack(&self.task.own, stored)?;
-            let manifest = fs::read(self.root.join(FOLDER).join(MANIFEST))?;
+        let manifest = unpack(&self.task.own, stored).and_then(|manifest| {
             serde_json::from_slice(&manifest)
                 .map_err(|_| io::Error::other("another version of Purlin made it, so plan again"))
-        };
-        unpack().map(Some).map_err(cannot("unpack the tree that was planned"))
+        });
+        manifest.map(Some).map_err(cannot("unpack the tree that was planned"))
     }
 
     pub(super) fn store(&self, manifest: &Manifest) -> Result<(), End> {
-        let pack = || {
-            remove_all(&self.root, |path| path.ends_with(JOURNAL_DIR))?;
-            fs::create_dir_all(self.root.join(FOLDER))?;
-            fs::write(self.root.join(FOLDER).join(MANIFEST), serde_json::to_vec(manifest)?)?;
-            bundle::pack(&self.task.own, ".", &[])
-        };
-        let stored = pack().map_err(cannot("keep the tree that was planned"))?;
-        self.findings.lock().stored = stored;
+        let stored = remove_all(&self.root, |path| path.ends_with(JOURNAL_DIR))
+            .and_then(|()| pack(&self.task.own, &serde_json::to_vec(manifest)?));
+        self.findings.lock().stored = stored.map_err(cannot("keep the tree that was planned"))?;
         Ok(())
     }
 
@@ -112,5 +110,37 @@ impl Session {
                 .map_err(cannot("install providers"))?;
         }
         Ok(())
+    }
+}
+
+fn pack(own: &Path, manifest: &[u8]) -> io::Result<Bytes> {
+    Ok([HEADER, manifest, b"\n", &bundle::pack(own, ".", &[])?].concat().into())
+}
+
+/// Gives the manifest.
+fn unpack(own: &Path, stored: &[u8]) -> io::Result<Vec<u8>> {
+    let Some(mut rest) = stored.strip_prefix(HEADER) else {
+        bundle::unpack(own, stored)?;
+        return fs::read(own.join(CHECKOUT).join(FOLDER).join(FIRST_MANIFEST));
+    };
+    let mut manifest = Vec::new();
+    io::BufRead::read_until(&mut rest, b'\n', &mut manifest)?;
+    bundle::unpack(own, rest).map(|_| manifest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_version_has_its_manifest_in_the_tree() {
+        let own = tempfile::tempdir().unwrap();
+        let folder = own.path().join(CHECKOUT).join(FOLDER);
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join(FIRST_MANIFEST), "inside").unwrap();
+        let manifest_of =
+            |stored: Bytes| unpack(tempfile::tempdir().unwrap().path(), &stored).unwrap();
+        assert_eq!(manifest_of(bundle::pack(own.path(), ".", &[]).unwrap()), b"inside");
+        assert_eq!(manifest_of(pack(own.path(), b"apart").unwrap()), b"apart\n");
     }
 }

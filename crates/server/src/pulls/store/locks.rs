@@ -92,6 +92,32 @@ pub(crate) async fn leave_line(tx: &mut Tx, pull_id: &str) -> Result<()> {
     sql("DELETE FROM state_waits WHERE pull_id = $1").bind(pull_id).run(tx).await.map(drop)
 }
 
+/// Gives a pull request's locks, and its place in line, to its record under another name.
+pub(crate) async fn hand_over(tx: &mut Tx, pull_id: &str, heir: &Record) -> Result<()> {
+    for text in [
+        "UPDATE state_locks SET pull_id = $2, pull = $3 WHERE pull_id = $1",
+        "UPDATE state_waits SET pull_id = $2, pull = $3 WHERE pull_id = $1",
+    ] {
+        sql(text).bind(pull_id).bind(&heir.id).bind(heir.key.to_string()).run(&mut *tx).await?;
+    }
+    Ok(())
+}
+
+/// The ID of the one lock that Atlantis would call `REPO/DIR/WORKSPACE`, perhaps with `/NAME`.
+pub(crate) async fn id_by_path(db: &Db, path: &str) -> Result<Option<String>> {
+    let mut found = Vec::new();
+    for row in sql("SELECT id, pull_id, pull, data FROM state_locks").all(db).await? {
+        let Place { lock, pull, .. } = place(&row)?;
+        let Claim { project, dir, workspace, .. } =
+            db.vault.open_json(&label(&lock), row.get(3)?)?;
+        let start = format!("{}/{dir}/{workspace}", pull.split('#').next().unwrap_or_default());
+        if path.trim_end_matches('/') == start || path == format!("{start}/{project}") {
+            found.push(lock);
+        }
+    }
+    Ok(found.pop().filter(|_| found.is_empty()))
+}
+
 /// Oldest first.
 pub(crate) async fn list(db: &Db) -> Result<Vec<StateLock>> {
     let found = sql("SELECT id, pull_id, pull, strength, since, data FROM state_locks \

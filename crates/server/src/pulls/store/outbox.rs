@@ -20,10 +20,24 @@ const LAST_TURN: u64 = 9;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Write {
     Summary(Box<Summary>),
-    Reply { id: String, markdown: String },
-    Status { commit: String, status: Status, is_combined: bool },
+    Reply {
+        id: String,
+        markdown: String,
+        /// Of the job whose log has what did not fit.
+        #[serde(default)]
+        url: Option<String>,
+    },
+    Status {
+        commit: String,
+        status: Status,
+        is_combined: bool,
+    },
     DismissApprovals,
-    Merge { round: u64, merge: Merge, deletes_branch: bool },
+    Merge {
+        round: u64,
+        merge: Merge,
+        deletes_branch: bool,
+    },
 }
 
 /// A write that this server has taken up.
@@ -71,6 +85,16 @@ pub(crate) async fn put(tx: &mut Tx, pull: &Record, write: &Write) -> Result<()>
          DO UPDATE SET version = outbox.version + 1, turn = $4, data = $5");
     let put = put.bind(pull.forge.as_str()).bind(&pull.id).bind(write.name()).bind(write.turn());
     put.bind(tx.vault.seal_json(&label(&pull.id), write)?).run(tx).await.map(drop)
+}
+
+/// Drops the unsent statuses of a commit that is no longer the head.
+pub(crate) async fn forget_statuses(tx: &mut Tx, pull_id: &str) -> Result<()> {
+    let forget = sql("DELETE FROM outbox WHERE pull_id = $1 AND name LIKE 'status %'");
+    forget.bind(pull_id).run(tx).await.map(drop)
+}
+
+pub(crate) async fn forget_all(tx: &mut Tx, pull_id: &str) -> Result<()> {
+    sql("DELETE FROM outbox WHERE pull_id = $1").bind(pull_id).run(tx).await.map(drop)
 }
 
 /// Takes up the next write, if the forge's limits allow one now.

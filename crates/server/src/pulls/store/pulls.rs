@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use purlin_api::Page;
-use purlin_forge::Kind;
+use purlin_forge::{Kind, PullId};
 
 use super::records::Record;
 use crate::db::{Db, On, Row, Tx, Vault, sql};
@@ -48,6 +48,19 @@ pub(crate) async fn open_in(db: &Db, forge: Kind, repo: &str) -> Result<Vec<Reco
     let found = sql("SELECT id, data FROM pulls WHERE forge = $1 AND repo = $2 AND is_open = 1");
     let rows = found.bind(forge.as_str()).bind(repo.to_lowercase()).all(db).await?;
     rows.iter().map(|row| record(&db.vault, row)).collect()
+}
+
+/// The open ones with this number in the forge's other repositories.
+pub(crate) async fn namesakes(db: &Db, forge: Kind, key: &PullId) -> Result<Vec<Record>> {
+    let found = sql("SELECT id, repo FROM pulls WHERE forge = $1 AND repo <> $2 AND is_open = 1");
+    let mut all = Vec::new();
+    for row in found.bind(forge.as_str()).bind(key.repo.to_lowercase()).all(db).await? {
+        let id = Record::id_of(forge, &PullId { repo: row.get(1)?, number: key.number });
+        if id == row.get::<String>(0)? {
+            all.push(get(db, &id).await?);
+        }
+    }
+    Ok(all)
 }
 
 /// Newest first.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::Timestamp;
 use purlin_api::{self as api, Status};
-use purlin_atlantis::{Command, MergeMethod, ProjectState, Verb};
+use purlin_atlantis::{Command, MergeMethod, ProjectState, Requirement, Review, Verb};
 use purlin_forge::{self as forge, Comment, Kind, Pull, PullId, PullState};
 use purlin_runner::pull::{self, Commits, HookRun, StateKey, Work};
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,18 @@ pub(crate) struct Record {
     pub posted: Posted,
     /// The status of each environment of its own, by template.
     pub environments: BTreeMap<String, forge::Status>,
+    #[serde(default)]
+    pub clearance: Clearance,
+    /// Its IDs from before its repository was renamed.
+    #[serde(default)]
+    pub former_ids: Vec<String>,
+}
+
+/// What requirements went by at the last look, on a server that applies after the merge.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub(crate) struct Clearance {
+    pub reviews: Vec<Review>,
+    pub base_tip: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -65,14 +77,20 @@ pub(crate) struct Round {
     pub is_autoplanned: bool,
     /// In the order in which they are applied.
     pub projects: Vec<Project>,
-    /// A plan of everything was asked for, and did not get to tell which projects those are.
+    /// The pull request may affect more projects than these.
     pub is_partial: bool,
+    /// Those that it is known to.
+    #[serde(default)]
+    pub unplanned: Vec<String>,
     /// The last plan or apply that began.
     pub last: Option<Last>,
     /// Why that failed as a whole.
     pub problem: Option<String>,
     pub notes: Vec<String>,
     pub hooks: Vec<HookRun>,
+    /// The end of its log, if it had `--verbose`.
+    #[serde(default)]
+    pub log: Option<String>,
     /// There were policies when it was planned.
     pub is_judged: bool,
     /// Approvals are to be discarded, and the forge has not yet done so.
@@ -120,6 +138,9 @@ pub(crate) struct Plan {
 pub(crate) struct Posted {
     /// Those of the head, by name.
     pub statuses: BTreeMap<String, forge::Status>,
+    /// They include those that the forge had already, from whatever pull request.
+    #[serde(default)]
+    pub is_recalled: bool,
     pub summary_hash: Option<String>,
     pub summary_comment: Option<u64>,
 }
@@ -130,6 +151,9 @@ pub(crate) struct Request {
     pub work: Work,
     pub command: Command,
     pub by: String,
+    /// No comment asked for it, so nobody's teams have been checked.
+    #[serde(default)]
+    pub is_by_merge: bool,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -181,6 +205,8 @@ impl Record {
             written: BTreeSet::new(),
             posted: Posted::default(),
             environments: BTreeMap::new(),
+            clearance: Clearance::default(),
+            former_ids: Vec::new(),
         }
     }
 
@@ -198,19 +224,38 @@ impl Record {
         self.is_open() || self.awaits_apply
     }
 
+    /// Whether the forge now has it in a repository of another name.
+    pub(crate) fn is_renamed(&self, pull: &Pull) -> bool {
+        Self::id_of(self.forge, &pull.id) != self.id
+    }
+
     pub(crate) fn head(&self) -> &str {
         self.pull.as_ref().map_or("", |it| &it.head_commit)
     }
 
     /// Names a state's lock, its journals and, if the server keeps it, its versions.
     pub(crate) fn state_id(&self, state: &StateKey) -> String {
-        let id = self.pull.as_ref().and_then(|it| it.repo_id);
-        let repo = id.map_or_else(|| self.key.repo.to_lowercase(), |id| id.to_string());
-        let forge = self.forge.as_str();
         digest(&match state {
-            StateKey::Kept(path) => format!("{forge}\0{repo}\0{path}"),
+            StateKey::Kept(path) => format!("{}\0{path}", self.repository()),
             StateKey::Remote(location) => format!("\0{location}"),
         })
+    }
+
+    /// The same for all pull requests of a repository, whatever it is renamed to.
+    pub(crate) fn repository_id(&self) -> String {
+        digest(&self.repository())
+    }
+
+    fn repository(&self) -> String {
+        let id = self.pull.as_ref().and_then(|it| it.repo_id);
+        let repo = id.map_or_else(|| self.key.repo.to_lowercase(), |id| id.to_string());
+        format!("{}\0{repo}", self.forge.as_str())
+    }
+
+    /// Whether a move of its base branch could change its statuses.
+    pub(crate) fn minds_its_base(&self) -> bool {
+        let minds = |it: &Project| it.ran.apply_requirements.contains(&Requirement::Undiverged);
+        self.is_open() && self.round.projects.iter().any(|it| !it.is_done() && minds(it))
     }
 }
 
@@ -225,6 +270,13 @@ impl Round {
             && !self.is_partial
             && self.problem.is_none()
             && self.projects.iter().all(Project::is_done)
+    }
+
+    /// Takes the projects that the pull request affects, and marks those that have no result.
+    pub(crate) fn expect(&mut self, affected: impl IntoIterator<Item = String>) {
+        let mut all = BTreeSet::from_iter(affected.into_iter().chain(self.unplanned.drain(..)));
+        all.retain(|name| self.projects.iter().all(|it| it.name() != name));
+        (self.is_partial, self.unplanned) = (!all.is_empty(), all.into_iter().collect());
     }
 
     pub(crate) fn has(&self, state: ProjectState) -> bool {
@@ -258,7 +310,11 @@ impl Project {
 
 impl Request {
     pub(crate) fn plan(work: Work, by: &str) -> Self {
-        Self { work, command: Command::new(Verb::Plan), by: by.to_owned() }
+        Self { work, ..Self::typed(Command::new(Verb::Plan), by) }
+    }
+
+    pub(crate) fn typed(command: Command, by: &str) -> Self {
+        Self { work: Work::Command, command, by: by.to_owned(), is_by_merge: false }
     }
 
     /// Whether it plans all that has changed, in place of every earlier plan.

@@ -46,6 +46,11 @@ impl Purpose {
         set.bind(self.name()).bind(subject).bind(at).run(tx).await.map(drop)
     }
 
+    pub(crate) async fn remove(self, tx: &mut Tx, subject: &str) -> Result<()> {
+        let remove = sql("DELETE FROM timers WHERE purpose = $1 AND subject = $2");
+        remove.bind(self.name()).bind(subject).run(tx).await.map(drop)
+    }
+
     /// Leaves one that is set as it is.
     pub(crate) async fn ensure(self, tx: &mut Tx, subject: &str, at: Timestamp) -> Result<()> {
         let add = sql("INSERT INTO timers (purpose, subject, due_at, claimed_until, version) \

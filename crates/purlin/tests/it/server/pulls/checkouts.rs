@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::workflows::{CUSTOM, ended, has, lacks, read, resource, wait_for};
+use super::fixtures::*;
 use super::*;
 use crate::server::{ADMIN_TOKEN, SECRET_KEY};
 
@@ -142,6 +142,25 @@ fn a_pull_request_can_be_given_another_base_with_the_same_head() {
     has(&ended(&pull, "2 to add"), "terraform_data.released");
     pull.retarget("main");
     ended(&pull, "1 to add");
+}
+
+#[test]
+fn a_submodule_is_named_and_left_empty() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let _server = site.serve(&forge, "");
+    let settings = "[submodule \"shared\"]\npath = vendor/shared\nurl = ../shared.git\n";
+    let commit = forge.push("topic", &[(".gitmodules", settings), ("a/main.tf", &resource("a"))]);
+    let remote = forge.clone_url().replace("://", &format!("://{BOT}:{}@", forge.token()));
+    for line in [
+        format!("clone --branch=topic {remote} copy"),
+        format!("-C copy update-index --add --cacheinfo 160000,{commit},vendor/shared"),
+        "-C copy -c user.name=author -c user.email=author@example.test commit -m Link".into(),
+        "-C copy push".into(),
+    ] {
+        site.project().program("git", &line).succeeds();
+    }
+    let pull = forge.open_branch("topic", "Submodule");
+    has(&ended(&pull, "1 planned"), "not checked out, so these are empty: `vendor/shared`");
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn cancel_stops_a_plan() {
     let (forge, site) = (github(README), Site::sqlite());
     let server = site.serve(&forge, &site.repo_config(GATED_RUNS));
     shut_gate(&site);
-    let pull = change(&forge, "topic", &["a"]);
+    let pull = change(&forge, "topic", &["a", "b"]);
     wait_until("the plan", || trace(&site, "runs").len() == 1);
     has(&pull.ask(AUTHOR, "atlantis cancel"), "Cancelled");
     pull.until("its end", || (server.jobs(&pull)[0].status == JobStatus::Aborted).then_some(()));
@@ -97,7 +97,7 @@ fn cancel_stops_a_plan() {
     // What was never planned must not pass for applied.
     pull.comment(AUTHOR, "atlantis plan -d a");
     pull.shows("1 planned");
-    has(&pull.reaches(PLAN, Check::Pending).description, "Not all");
+    pull.says(PLAN, Check::Pending, "Not all");
     pull.comment(AUTHOR, "atlantis plan");
     pull.reaches(PLAN, Check::Success);
 }
@@ -238,6 +238,74 @@ fn a_plan_can_discard_approvals() {
     pull.comment(AUTHOR, "atlantis plan");
     pull.reaches(PLAN, Check::Success);
     has(&pull.ask(AUTHOR, "atlantis apply"), "must be approved");
+}
+
+#[test]
+fn no_approval_counts_while_the_forge_refuses_to_discard_them() {
+    let (forge, site) = (github(README), Site::sqlite());
+    forge.refuse_dismissals();
+    let repos = site.repo_config("repos: [{id: /.*/, apply_requirements: [approved]}]");
+    let _server =
+        site.serve(&forge, &format!("{repos} -discard-approval-on-plan -disable-autoplan"));
+    let pull = change(&forge, "topic", &["a"]);
+    pull.approve(REVIEWER);
+    has(&pull.ask(AUTHOR, "atlantis plan"), "Approvals were not discarded");
+    pull.reaches(PLAN, Check::Success);
+    has(&pull.ask(AUTHOR, "atlantis apply"), "must be approved again");
+}
+
+#[test]
+fn labels_hold_the_autoplan_the_unlock_and_the_merge() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let labels = "-disable-autoplan-label=manual -disable-unlock-label=keep";
+    let server = site.serve(&forge, &format!("{labels} -automerge -disable-automerge-label=hold"));
+    forge.push("topic", &[("a/main.tf", &traced("a"))]);
+    let pull = forge.open_branch("topic", "Draft: soon");
+    pull.set_labels(&["manual"]);
+    pull.retitle("Now");
+    pull.ask(AUTHOR, "atlantis help");
+    assert!(server.jobs(&pull).is_empty());
+
+    pull.set_labels(&["keep", "hold"]);
+    pull.reaches(PLAN, Check::Success);
+    has(&pull.ask(AUTHOR, "atlantis unlock"), "forbids unlocking");
+    apply(&pull);
+    has(&pull.ask(AUTHOR, "atlantis apply"), "no plan to apply");
+    assert_eq!(pull.state(), PullState::Open);
+    pull.set_labels(&[]);
+    pull.comment(AUTHOR, "atlantis apply");
+    pull.until("the merge", || (pull.state() == PullState::Merged).then_some(()));
+}
+
+#[test]
+fn a_silent_server_leaves_commands_for_other_projects_to_others() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let server = site.serve(&forge, "-silence-no-projects");
+    let pull = forge.open("topic", &[("README.md", "More\n")]);
+    pull.reaches(PLAN, Check::Success);
+    for words in ["plan", "plan -p theirs", "apply -p theirs"] {
+        pull.comment(AUTHOR, &format!("atlantis {words}"));
+    }
+    wait_until("them", || server.jobs(&pull).get(3).is_some_and(|it| !it.status.is_open()));
+    // Its answer would come after any other.
+    has(&pull.ask(AUTHOR, "atlantis help"), "Commands");
+    assert_eq!(pull.summary(), "");
+    pull.says(PLAN, Check::Success, "0/0");
+}
+
+#[test]
+fn verbose_adds_the_log_for_one_command_and_a_reply_links_to_its_job() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let server = site.serve(&forge, "");
+    let pull = planned(&forge, "topic", &["a"]);
+    lacks(&pull.summary(), "Checked out");
+    pull.comment(AUTHOR, "atlantis plan --verbose");
+    has(&pull.shows("<code>--verbose</code>: log"), "Checked out");
+    apply(&pull);
+    lacks(&pull.shows("1 applied"), "Checked out");
+    let reply = pull.ask(AUTHOR, "atlantis version --verbose");
+    has(&reply, "Checked out");
+    has(&reply, &format!("({}/jobs/{})", server.url, server.jobs(&pull)[3].id));
 }
 
 #[test]

@@ -76,6 +76,20 @@ fn a_pull_request_that_closes_during_its_apply_keeps_its_lock_until_the_end() {
 }
 
 #[test]
+fn the_time_limit_fails_a_plan_and_frees_its_worker() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let flags = format!("-run-timeout=4s -workers=1 {}", site.repo_config(GATED_RUNS));
+    let server = site.serve(&forge, &flags);
+    shut_gate(&site);
+    let pull = change(&forge, "topic", &["a"]);
+    pull.says(PLAN, Check::Failure, "time limit");
+    pull.shows("time limit");
+    assert_eq!(server.jobs(&pull)[0].status, JobStatus::Timeout);
+    assert_eq!(server.request("GET", "/status").send().json()["in_progress_operations"], 0);
+    has(&pull.ask(AUTHOR, "atlantis apply"), "no plan");
+}
+
+#[test]
 fn writes_outlast_an_outage_and_a_restart_and_a_deleted_summary_comes_back() {
     let (forge, site) = (github(README), Site::sqlite());
     let mut server = site.serve(&forge, &site.repo_config(GATED_RUNS));

@@ -6,9 +6,13 @@ use purlin_api::{Job, Page, PullRequest, StateLock};
 
 use super::*;
 use crate::server::Api;
+use crate::support::wait_until;
 
 pub(super) const README: Files = &[("README.md", "Infrastructure\n")];
 pub(super) const AT_GATE: &str = "while [ -e $SHARED/gate ]; do sleep 0.05; done";
+
+pub(super) const CUSTOM: &str =
+    "repos: [{id: /.*/, allow_custom_workflows: true, allowed_overrides: [workflow]}]";
 
 /// Holds every run before it reads the tree, while the gate is shut.
 pub(super) const GATED_RUNS: &str = r#"
@@ -65,6 +69,31 @@ pub(super) fn apply(pull: &Pull) {
 #[track_caller]
 pub(super) fn has(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+pub(super) fn resource(name: &str) -> String {
+    format!("resource \"terraform_data\" \"{name}\" {{}}\n")
+}
+
+/// Waits for a summary that holds `text`, with nothing under way.
+#[track_caller]
+pub(super) fn ended(pull: &Pull, text: &str) -> String {
+    let is_busy = |it: &str| it.contains("Planning.") || it.contains("Applying.");
+    pull.until(text, || Some(pull.summary()).filter(|it| it.contains(text) && !is_busy(it)))
+}
+
+pub(super) fn wait_for(site: &Site, name: &str) {
+    wait_until(name, || site.shared(name).exists());
+}
+
+#[track_caller]
+pub(super) fn read(site: &Site, name: &str) -> String {
+    String::from_utf8_lossy(&fs::read(site.shared(name)).unwrap()).trim().to_owned()
+}
+
+#[track_caller]
+pub(super) fn lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "{part:?} in:\n{text}");
 }
 
 impl Api {

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpStream;
 
 use purlin_testkit::forge::WEBHOOK_SECRET;
+use serde_json::json;
 
 use super::{BOT, Check, PLAN, Watch, github};
 use crate::server::Site;
@@ -71,4 +72,41 @@ fn the_server_speaks_tls() {
     let list = || server.purlin("env list");
     list().fails_with("certificate");
     list().env("SSL_CERT_FILE", &site.project().path("cert.pem").to_string_lossy()).succeeds();
+}
+
+#[test]
+fn atlantis_passwords_open_pages_and_locks_and_nothing_else() {
+    let site = Site::sqlite();
+    let launch = |password: &str| {
+        let launch = site.server("--web-basic-auth --web-username=team -workers=0");
+        launch.env("ATLANTIS_WEB_PASSWORD", password).env("ATLANTIS_API_SECRET", "for scripts")
+    };
+    let mut server = launch("for people").start();
+    // `team:for people`, and `atlantis:atlantis`.
+    let basic = ("Authorization", "Basic dGVhbTpmb3IgcGVvcGxl");
+    let default = ("Authorization", "Basic YXRsYW50aXM6YXRsYW50aXM=");
+    let send =
+        |(name, value), method, path| server.request(method, path).header(name, value).send();
+    for header in [basic, ("X-Atlantis-Token", "for scripts")] {
+        send(header, "GET", "/api/v1/locks").is(200);
+        send(header, "POST", "/apply/lock").is(200).shows("atlantis:");
+        send(header, "DELETE", "/apply/unlock").is(200);
+        send(header, "POST", "/api/plan").is(404).shows("/api/plan is not supported");
+        let create = server.request("POST", "/api/v1/environments").header(header.0, header.1);
+        create.json(&json!({"name": "web", "repo": "/srv/web"})).send().is(403);
+    }
+    for header in [default, ("X-Atlantis-Token", "for people"), ("X-Atlantis-Token", "")] {
+        send(header, "GET", "/api/v1/locks").is(401);
+    }
+
+    let sign_in = |password| {
+        server.request("POST", "/sign-in").form(&[("user", "team"), ("password", password)]).send()
+    };
+    sign_in("atlantis").is(401);
+    let reply = sign_in("for people").is(303);
+    let cookie = reply.header("set-cookie").split(';').next().unwrap();
+    server.request("GET", "/locks").header("Cookie", cookie).send().is(200);
+    server.stop();
+    let server = launch("a new one").start();
+    server.request("GET", "/locks").header("Cookie", cookie).send().is(401);
 }

@@ -43,6 +43,24 @@ fn a_plan_that_a_later_project_rewrote_is_not_applied() {
 }
 
 #[test]
+fn steps_can_neither_reach_a_plans_digest_nor_swap_the_plan_at_the_last_moment() {
+    let repos = r#"
+workflows:
+  default:
+    plan:
+      steps: [init, plan, run: ln -s $SHARED/manifest ../.git/purlin.json]
+    apply:
+      steps: [run: terraform plan -destroy -out=$PLANFILE, apply]
+"#;
+    let (forge, site) = (github(README), Site::sqlite());
+    let _server = site.serve(&forge, &site.repo_config(repos));
+    let pull = planned(&forge, "topic", &["a"]);
+    assert!(!site.shared("manifest").exists());
+    apply(&pull);
+    assert_eq!(trace(&site, "made"), ["topic"]);
+}
+
+#[test]
 fn a_merge_while_waiting_for_a_lock_is_still_planned() {
     let (forge, site) = (github(README), Site::sqlite());
     let _server = site.serve(&forge, "-apply-after-merge");
@@ -66,6 +84,5 @@ fn one_project_does_not_stand_for_a_cancelled_plan_of_all() {
     let _server = site.serve(&forge, "");
     pull.comment(AUTHOR, "atlantis plan -d a");
     pull.shows("terraform_data.topic will be created");
-    let is_partial = |it: &Status| it.state == Check::Pending && it.description.contains("Not all");
-    pull.until("a pending plan", || pull.statuses().remove(PLAN).filter(is_partial));
+    pull.says(PLAN, Check::Pending, "Not all");
 }

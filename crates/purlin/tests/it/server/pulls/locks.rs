@@ -98,6 +98,8 @@ fn a_lock_is_released_by_its_route_and_its_plan_goes_with_it() {
     second.reaches(PLAN, Check::Success);
     first.shows("discarded");
     first.reaches(PLAN, Check::Pending);
+    let atlantis_id = "/locks?id=acme%252Finfra%252Fa%252Fdefault";
+    server.request("DELETE", atlantis_id).bearer(ADMIN_TOKEN).send().is(200).shows("#2");
     server.call("DELETE", "/locks/nothing").send().is(404);
     server.get("/audit").shows("lock.release");
 }

@@ -7,9 +7,11 @@ mod faults;
 mod fixtures;
 mod flags;
 mod guards;
+mod journals;
 mod locks;
 mod options;
 mod pages;
+mod statuses;
 mod suite;
 mod upgrades;
 mod workflows;
@@ -88,6 +90,10 @@ pub(crate) trait Watch {
     #[track_caller]
     fn reaches(&self, name: &str, state: Check) -> Status;
 
+    /// Waits for a status of the head whose description holds `text`.
+    #[track_caller]
+    fn says(&self, name: &str, state: Check, text: &str);
+
     /// Waits for the summary to hold `text`, and gives it.
     #[track_caller]
     fn shows(&self, text: &str) -> String {
@@ -132,6 +138,13 @@ impl Watch for Pull<'_> {
         self.until(&format!("{name} to be {state:?}"), || {
             self.statuses().remove(name).filter(|status| status.state == state)
         })
+    }
+
+    fn says(&self, name: &str, state: Check, text: &str) {
+        let fits = |it: &Status| it.state == state && it.description.contains(text);
+        self.until(&format!("{name} to be {state:?} with {text:?}"), || {
+            self.statuses().remove(name).filter(fits)
+        });
     }
 
     fn ask(&self, user: &str, comment: &str) -> String {

@@ -46,6 +46,21 @@ fn a_merged_pull_request_keeps_its_locks_until_it_is_applied() {
 }
 
 #[test]
+fn a_merge_applies_only_for_a_team_that_may_apply() {
+    let (forge, site) = (github(README), Site::sqlite());
+    forge.add_to_team("ops", REVIEWER);
+    let _server = site.serve(&forge, "-apply-after-merge -gh-team-allowlist=*:plan,ops:apply");
+    let [first, second] = ["a", "b"].map(|name| planned(&forge, name, &[name]));
+    first.merge_as(AUTHOR);
+    has(&first.until("a refusal", || first.replies().pop()), "is in no team that may run apply");
+    second.merge_as(REVIEWER);
+    second.shows("1 applied");
+    assert_eq!(trace(&site, "made"), ["b"]);
+    first.comment(REVIEWER, "atlantis apply");
+    first.shows("1 applied");
+}
+
+#[test]
 fn an_environment_follows_its_pull_request_and_is_archived_once_it_is_destroyed() {
     let main = |release: u32| {
         format!(

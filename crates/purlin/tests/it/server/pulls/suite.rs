@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use purlin_testkit::forge::{APP_ID, APP_NAME, Right};
 
+use super::fixtures::{README, resource};
 use super::*;
 
 macro_rules! on_every_forge {
@@ -23,15 +24,11 @@ on_every_forge!(
     the_monorepo_is_planned_applied_and_merged_while_another_waits,
     strangers_stale_approvals_and_forks_achieve_nothing,
     lost_and_repeated_webhooks_and_a_rate_limit_change_nothing,
+    a_renamed_repository_keeps_its_states_locks_plans_and_comment,
 );
 
 const PROJECTS: [&str; 6] = ["user", "network", "parent-a", "parent-b", "child-a", "child-b"];
 const APPROVED: &str = "repos: [{id: /.*/, apply_requirements: [approved]}]";
-const README: Files = &[("README.md", "Infrastructure\n")];
-
-fn resource(name: &str) -> String {
-    format!("resource \"terraform_data\" \"{name}\" {{}}\n")
-}
 
 /// Waits for the merge and for the branch to go.
 #[track_caller]
@@ -136,6 +133,26 @@ fn lost_and_repeated_webhooks_and_a_rate_limit_change_nothing(kind: Kind) -> Opt
     Some(())
 }
 
+fn a_renamed_repository_keeps_its_states_locks_plans_and_comment(kind: Kind) -> Option<()> {
+    let (forge, site) = (Forge::start(kind, README)?, Site::sqlite());
+    let server = site.serve(&forge, "");
+    let pull = forge.open("topic", &[("a/main.tf", &resource("a")), ("b/main.tf", &resource("b"))]);
+    pull.reaches(PLAN, Check::Success);
+    pull.comment(AUTHOR, "atlantis apply -d a");
+    pull.shows("1 applied, 1 planned");
+
+    let name = format!("{}-renamed", forge.repo());
+    forge.rename(&name);
+    pull.comment(AUTHOR, "atlantis apply");
+    pull.shows("2 applied");
+    let holders = Vec::from_iter(server.locks().into_iter().map(|it| it.pull));
+    assert_eq!(holders, [0, 1].map(|_| format!("{name}#{}", pull.number)));
+    pull.comment(AUTHOR, "atlantis plan");
+    pull.shows("2 with no changes");
+    assert_eq!(pull.replies(), [""; 0]);
+    Some(())
+}
+
 #[test]
 fn a_fork_is_planned_once_forks_are_allowed() {
     let (forge, site) = (github(README), Site::sqlite());
@@ -169,4 +186,16 @@ fn a_github_app_takes_a_pull_request_to_its_merge() {
     pull.comment(AUTHOR, "atlantis apply");
     pull.until("the merge", || (pull.state() == PullState::Merged).then_some(()));
     assert_eq!(pull.comments()[0].author, APP_NAME);
+}
+
+#[test]
+fn under_a_wildcard_a_repository_is_polled_once_any_webhook_has_come() {
+    let (forge, site) = (github(README), Site::sqlite());
+    forge.set_webhooks(Webhooks::Lost);
+    let _server = site.serve(&forge, "-pull-poll=1s");
+    let lost = forge.open("lost", &[("a/main.tf", &resource("a"))]);
+    let other = forge.open("other", &[("README.md", "More\n")]);
+    forge.set_webhooks(Webhooks::Sent);
+    other.comment(REVIEWER, "Looks good.");
+    lost.reaches(PLAN, Check::Success);
 }

@@ -5,11 +5,8 @@ use std::fs;
 use purlin_testkit::lab::REQUIREMENT;
 use purlin_testkit::postgres::{PASSWORD, Postgres, USER};
 
+use super::fixtures::*;
 use super::*;
-use crate::support::wait_until;
-
-pub(super) const CUSTOM: &str =
-    "repos: [{id: /.*/, allow_custom_workflows: true, allowed_overrides: [workflow]}]";
 
 /// `app` reads what `net` gives.
 const NET: &str = r#"
@@ -31,40 +28,10 @@ const APP: &str = r#"
     }
 "#;
 
-pub(super) fn resource(name: &str) -> String {
-    format!("resource \"terraform_data\" \"{name}\" {{}}\n")
-}
-
-/// Waits for a summary that holds `text`, with nothing under way.
-#[track_caller]
-pub(super) fn ended(pull: &Pull, text: &str) -> String {
-    let is_busy = |it: &str| it.contains("Planning.") || it.contains("Applying.");
-    pull.until(text, || Some(pull.summary()).filter(|it| it.contains(text) && !is_busy(it)))
-}
-
 #[track_caller]
 fn command(pull: &Pull, words: &str, text: &str) -> String {
     pull.comment(AUTHOR, &format!("atlantis {words}"));
     ended(pull, text)
-}
-
-pub(super) fn wait_for(site: &Site, name: &str) {
-    wait_until(name, || site.shared(name).exists());
-}
-
-#[track_caller]
-pub(super) fn read(site: &Site, name: &str) -> String {
-    String::from_utf8_lossy(&fs::read(site.shared(name)).unwrap()).trim().to_owned()
-}
-
-#[track_caller]
-pub(super) fn has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
-}
-
-#[track_caller]
-pub(super) fn lacks(text: &str, part: &str) {
-    assert!(!text.contains(part), "{part:?} in:\n{text}");
 }
 
 #[test]
@@ -293,6 +260,64 @@ workflows:
     has(&summary, "cannot run many projects");
     fs::remove_dir_all(&module.path).unwrap();
     command(&pull, "apply", "3 applied");
+}
+
+#[test]
+fn write_git_creds_opens_modules_on_the_forge_and_shows_no_token() {
+    let repos = r#"
+workflows:
+  default:
+    plan:
+      steps: [init, plan, run: 'env > $SHARED/seen; find ../../.. -type f -exec cat {} + >> $SHARED/seen; true']
+"#;
+    let (forge, site) = (github(&[("modules/m/main.tf", &resource("inner"))]), Site::sqlite());
+    let sources = [forge.clone_url(), format!("ssh://git@127.0.0.1/{}.git", forge.repo())];
+    let call = |at: usize| {
+        format!("module \"m{at}\" {{ source = \"git::{}//modules/m\" }}\n", sources[at])
+    };
+    let flags = format!("-allow-fork-prs {}", site.repo_config(repos));
+    let mut server = site.serve(&forge, &flags);
+    let pull = forge.open("change", &[("a/main.tf", &call(0))]);
+    ended(&pull, "1 failed");
+    server.stop();
+
+    let _server = site.serve(&forge, &format!("{flags} -write-git-creds"));
+    pull.push(&[("a/more.tf", &call(1))]);
+    has(&ended(&pull, "2 to add"), "module.m1.terraform_data.inner");
+    has(&read(&site, "seen"), "\"inner\"");
+    lacks(&read(&site, "seen"), &forge.token());
+    ended(&forge.open_from_fork("gift", &[("gift/main.tf", &call(0))]), "1 failed");
+}
+
+#[test]
+fn encrypted_plans_and_states_are_applied_and_read_again() {
+    let main = r#"
+        variable "passphrase" {}
+        terraform {
+          encryption {
+            key_provider "pbkdf2" "key" {
+              passphrase = var.passphrase
+              iterations = 200000
+            }
+            method "aes_gcm" "sealed" { keys = key_provider.pbkdf2.key }
+            state { method = method.aes_gcm.sealed }
+            plan { method = method.aes_gcm.sealed }
+          }
+        }
+        resource "terraform_data" "a" { input = "in the clear" }
+    "#;
+    let repos =
+        "workflows: {default: {plan: {steps: [init, plan, run: cp $PLANFILE $SHARED/plan]}}}";
+    let (forge, site) = (github(README), Site::sqlite());
+    let passphrase = "-run-env=TF_VAR_passphrase=sixteen-bytes-or-more";
+    let server = site.serve(&forge, &format!("{passphrase} {}", site.repo_config(repos)));
+    let pull = forge.open("change", &[("a/main.tf", main)]);
+    has(&ended(&pull, "1 to add"), "in the clear");
+    has(&read(&site, "plan"), "encrypted_data");
+    command(&pull, "apply", "1 applied");
+    let state = server.get(&format!("/pulls/{}/state?project=a", server.pull(&pull).id));
+    state.is(200).shows("encrypted_data").hides("in the clear");
+    command(&pull, "plan", "1 with no changes");
 }
 
 #[test]

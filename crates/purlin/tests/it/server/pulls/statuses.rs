@@ -1,0 +1,83 @@
+//! A required check is green only for what has been planned, approved and applied.
+
+use super::fixtures::*;
+use super::*;
+
+const OWN_PLAN: &str = "atlantis/plan: a/default";
+const OWN_APPLY: &str = "atlantis/apply: a/default";
+
+#[test]
+fn a_commit_that_another_pull_request_made_green_is_pending_again() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let _server = site.serve(&forge, &site.repo_config(GATED_RUNS));
+    let first = planned(&forge, "topic", &["a"]);
+    apply(&first);
+    first.close();
+    forge.set_status(&first.head(), "ci/test", Check::Success);
+
+    shut_gate(&site);
+    let second = forge.open_branch("topic", "Draft: again");
+    for name in [PLAN, APPLY, OWN_PLAN, OWN_APPLY] {
+        second.says(name, Check::Pending, "Not planned.");
+    }
+    second.retitle("Again");
+    second.says(APPLY, Check::Pending, "Planning.");
+    open_gate(&site);
+    second.says(OWN_APPLY, Check::Success, "No changes.");
+    assert_eq!(second.statuses()["ci/test"].state, Check::Success);
+}
+
+#[test]
+fn a_projects_status_does_not_outlast_its_base() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let _server = site.serve(&forge, &site.repo_config(GATED_RUNS));
+    let pull = planned(&forge, "topic", &["a"]);
+    forge.push("next", &[("atlantis.yaml", "version: 3")]);
+    shut_gate(&site);
+    pull.retarget("next");
+    pull.reaches(OWN_PLAN, Check::Pending);
+    open_gate(&site);
+    pull.reaches(OWN_PLAN, Check::Success);
+}
+
+#[test]
+fn without_autoplan_nothing_passes_or_merges_until_all_that_changed_is_planned() {
+    let reader = r#"resource "terraform_data" "c" { input = file("../a/topic.tf") }"#;
+    let (forge, site) = (github(&[("c/main.tf", reader), ("d/main.tf", "")]), Site::sqlite());
+    let _server = site.serve(&forge, "-disable-autoplan -automerge");
+    let pull = change(&forge, "topic", &["a", "b"]);
+    pull.comment(AUTHOR, "atlantis plan -d a");
+    pull.shows("Still to be planned: b, c.");
+    pull.comment(AUTHOR, "atlantis apply");
+    pull.shows("1 applied");
+    pull.says(PLAN, Check::Pending, "Not all");
+    pull.says(APPLY, Check::Pending, "Not all");
+
+    pull.comment(AUTHOR, "atlantis plan -d b");
+    pull.shows("Still to be planned: c.");
+    assert_eq!(pull.state(), PullState::Open);
+    pull.comment(AUTHOR, "atlantis plan -d c");
+    pull.says(PLAN, Check::Success, "3/3");
+}
+
+#[test]
+fn an_apply_after_the_merge_passes_only_while_its_requirements_hold() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let repos = site.repo_config("repos: [{id: /.*/, apply_requirements: [approved, undiverged]}]");
+    let flags = format!("{repos} -apply-after-merge -checkout-strategy=merge -pull-poll=2s");
+    let _server = site.serve(&forge, &flags);
+    let pull = planned(&forge, "topic", &["a"]);
+    pull.says(APPLY, Check::Pending, "must be approved");
+    pull.approve(REVIEWER);
+    pull.reaches(APPLY, Check::Success);
+
+    for (webhooks, text) in [(Webhooks::Sent, "One\n"), (Webhooks::Lost, "Two\n")] {
+        forge.set_webhooks(webhooks);
+        forge.push("main", &[("README.md", text)]);
+        pull.says(APPLY, Check::Pending, "must be undiverged");
+        pull.comment(AUTHOR, "atlantis plan");
+        pull.reaches(APPLY, Check::Success);
+    }
+    pull.request_changes(REVIEWER);
+    pull.says(APPLY, Check::Pending, "must be approved");
+}
