@@ -58,10 +58,7 @@ impl Host {
 
     /// Without the white space around it.
     pub(crate) fn read_text(&self, path: &str) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.read(path)?)
-            .trim_start_matches('\u{feff}')
-            .trim()
-            .to_owned())
+        Ok(encoding_rs::UTF_8.decode(&self.read(path)?).0.trim().to_owned())
     }
 
     /// For a setting that holds either a secret or the path of one, and so is never shown.

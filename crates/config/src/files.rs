@@ -93,6 +93,14 @@ impl Files for DiskFiles {
                 limit >> 20
             )));
         }
+        // Decoding it would make a configuration that the other programs cannot read.
+        if let [0xff, 0xfe, ..]
+        | [0xfe, 0xff, ..]
+        | [0, 1..=0xff, 0, 1..=0xff, ..]
+        | [1..=0xff, 0, 1..=0xff, 0, ..] = *bytes
+        {
+            return Err(io::Error::other("it is UTF-16. Save it as UTF-8"));
+        }
         let text = String::from_utf8_lossy(&bytes);
         let source = match &self.cache {
             Some(cache) => cache.add(path, &text),

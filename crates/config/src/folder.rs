@@ -53,9 +53,22 @@ pub(crate) fn parse_folder(
 }
 
 pub(crate) fn parse(source: &SourceFile) -> (Body, Diagnostics) {
-    if source.name.ends_with(".json") {
-        return parse_json_file(source);
+    if source.name.ends_with(".json") { parse_json(source) } else { parse_native(source) }
+}
+
+pub(crate) fn parse_json(source: &SourceFile) -> (Body, Diagnostics) {
+    let (body, mut problems) = parse_json_file(source);
+    // OpenTofu replaces each bad byte in silence, and a plan's values must equal its own.
+    if let Some(at) = source.text.find(char::REPLACEMENT_CHARACTER) {
+        let (name, line) = (&source.name, source.position(at as u32).line);
+        let detail = format!("{name}:{line} has a byte that is not UTF-8, or U+FFFD in its place.");
+        let problem = Diagnostic::warning("A character was lost").detail(detail);
+        problems.push(problem.hint("Save the file as UTF-8."));
     }
+    (body, problems)
+}
+
+pub(crate) fn parse_native(source: &SourceFile) -> (Body, Diagnostics) {
     let (body, mut problems) = parse_file(source);
     // A first comment then runs to the end of the file, and hides every block.
     if !source.text.contains('\n') && source.text.trim_end().contains('\r') {

@@ -7,13 +7,11 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use purlin_syntax::ast::Expr;
-use purlin_syntax::{
-    Body, Diagnostic, Diagnostics, Sources, Span, StaticShape, parse_expression, parse_file,
-    parse_json_file,
-};
+use purlin_syntax::{Body, Diagnostic, Diagnostics, Sources, Span, StaticShape, parse_expression};
 use purlin_value::{Str, Value};
 
 use crate::files::join;
+use crate::folder::{parse_json, parse_native};
 use crate::statics::constant;
 use crate::{Files, Module, Parsing, Variable};
 
@@ -203,7 +201,7 @@ impl Inputs {
         };
         let is_json = path.ends_with(".json")
             || (!path.ends_with(".tfvars") && file.text.trim_start().starts_with('{'));
-        let (body, mut found) = if is_json { parse_json_file(&file) } else { parse_file(&file) };
+        let (body, mut found) = if is_json { parse_json(&file) } else { parse_native(&file) };
         let body = if is_json { body } else { refuse_declarations(&body, &mut found) };
         let (attributes, more) = body.attributes();
         found.extend(more);

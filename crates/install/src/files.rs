@@ -117,5 +117,5 @@ pub(crate) fn create_parent(path: &Path) -> io::Result<&Path> {
 
 /// A file's text with one kind of line break. A lone CR would let a comment swallow all that follows.
 pub(crate) fn text_of(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n")
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -45,7 +45,8 @@ impl Options {
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         let Some(identity) = &self.identity else { return Ok(builder.with_no_client_auth()) };
-        let key = PrivateKeyDer::from_pem_slice(&identity.key).map_err(|_| {
+        let key = encoding_rs::UTF_8.decode(&identity.key).0;
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| {
             Error::invalid(
                 "the client certificate's key is not an unencrypted private key in PEM form",
             )
@@ -80,7 +81,8 @@ impl Options {
 }
 
 fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
+    let pem = encoding_rs::UTF_8.decode(pem).0;
+    let all = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
     all.ok()
         .filter(|all| !all.is_empty())
         .ok_or_else(|| Error::invalid(format!("{what} is not valid PEM text")))

@@ -67,7 +67,9 @@ impl Listener for Connections {
 
 fn acceptor(files: &TlsFiles) -> Result<TlsAcceptor> {
     let read = |flag: &str, path: &Path| {
-        std::fs::read(path).map_err(|cause| Error::Invalid(format!("Cannot read {flag}: {cause}.")))
+        crate::storage::read_text(path)
+            .map(String::into_bytes)
+            .map_err(|cause| Error::Invalid(format!("Cannot read {flag}: {cause}.")))
     };
     let chain = read("-ssl-cert-file", &files.certificate)?;
     let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>().ok();

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use super::{Host, Remote, tokens};
-use crate::files::{create_parent, unless_missing};
+use crate::files::{create_parent, text_of, unless_missing};
 
 /// Where one host's token is kept. Shows as a phrase, and its errors are clauses.
 pub struct TokenStore {
@@ -75,7 +75,7 @@ impl TokenStore {
             || format!("{} is not a JSON object with an object \"credentials\"", file.display());
         let mut content: Map<_, _> = match unless_missing(fs::read(file)).map_err(failed)? {
             Some(old) if !old.trim_ascii().is_empty() => {
-                serde_json::from_slice(&old).map_err(|_| malformed())?
+                serde_json::from_str(&text_of(&old)).map_err(|_| malformed())?
             }
             _ => Map::new(),
         };

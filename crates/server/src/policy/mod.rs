@@ -115,7 +115,7 @@ pub(crate) async fn load(db: &Db, files: &[PathBuf]) -> Result<()> {
         if files[..place].iter().any(|other| other.file_stem() == file.file_stem()) {
             return Err(Error::Invalid(format!("Two files of -policy have the name {name:?}.")));
         }
-        let source = tokio::fs::read_to_string(file).await.map_err(|cause| {
+        let source = crate::storage::read_text(file).map_err(|cause| {
             Error::Invalid(format!("The policy {} cannot be read: {cause}.", file.display()))
         })?;
         put(db, "-policy", &Policy { name, source }).await?;

@@ -3,9 +3,7 @@
 use purlin_backend::{Backend, BackendConfig, StateId};
 use purlin_config::Files;
 use purlin_lang::evaluate_constant;
-use purlin_syntax::{
-    Diagnostic, Diagnostics, Sources, parse_expression, parse_file, parse_json_file,
-};
+use purlin_syntax::{Diagnostic, Diagnostics, Sources, parse_expression};
 use purlin_value::Value;
 
 use super::record::Record;
@@ -167,8 +165,7 @@ impl Workdir {
         let file = self.files().read(path);
         let file =
             file.map_err(|cause| io_error("read backend settings", path.as_ref(), &cause))?;
-        let parse = if path.ends_with(".json") { parse_json_file } else { parse_file };
-        let (body, problems) = parse(&file);
+        let (body, problems) = self.files().parse(&file);
         self.check(problems)?;
         self.read_settings(root, &body, config)
     }

@@ -207,7 +207,7 @@ impl Connector {
             );
             return None;
         }
-        self.parameters.password_in(&std::fs::read_to_string(path).ok()?)
+        self.parameters.password_in(&encoding_rs::UTF_8.decode(&std::fs::read(path).ok()?).0)
     }
 
     fn at_home(&self, name: &str) -> Option<PathBuf> {

@@ -4,7 +4,7 @@ use purlin_api::{Policy, TokenRequest};
 use purlin_syntax::Diagnostic;
 use serde_json::json;
 
-use super::{connect, print, read_file};
+use super::{connect, print, read_file, text_of};
 use crate::app::App;
 use crate::args::{PolicyCommand, TokenCommand};
 use crate::commands::Exit;
@@ -37,8 +37,8 @@ pub(crate) async fn policy(app: &App, command: PolicyCommand) -> Exit {
     let client = connect(app)?;
     match command {
         PolicyCommand::Put { format, name, file } => {
-            let source = String::from_utf8(read_file(app, &file)?)
-                .map_err(|_| Diagnostic::error("The policy is not UTF-8 text"))?;
+            let source = text_of(&read_file(app, &file)?)
+                .ok_or_else(|| Diagnostic::error("The policy is not UTF-8 text"))?;
             let policy = Policy { name, source };
             client.put_policy(&policy).await?;
             print::outcome(format, &policy, &format!("Stored the policy {}.", policy.name));

@@ -63,7 +63,7 @@ pub(super) async fn run(app: &App, command: EnvCommand) -> Exit {
             deployments::run(app, client, Kind::Drift, &wait, detailed_exitcode).await
         }
         EnvCommand::Approve(args) => deployments::approve(client, &args).await,
-        EnvCommand::Cancel(args) => deployments::cancel(client, &args).await,
+        EnvCommand::Cancel { force, choice } => deployments::cancel(client, &choice, force).await,
         EnvCommand::Logs { choice, follow } => {
             deployments::logs(app, client, &choice, follow).await
         }
@@ -93,4 +93,10 @@ fn read_file(app: &App, path: &Path) -> Result<Vec<u8>, Diagnostic> {
     std::fs::read(app.path(path)).map_err(|cause| {
         Diagnostic::error("Cannot read the file").detail(format!("{}: {cause}.", path.display()))
     })
+}
+
+/// `None` unless the bytes are UTF-8, or what their byte order mark says.
+fn text_of(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
 }

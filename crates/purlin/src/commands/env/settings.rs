@@ -120,7 +120,7 @@ fn ask(names: &[String]) -> Result<Vec<String>, Diagnostic> {
 
 /// A single secret is all of the input but a last line end, so that it can be a key file.
 fn split(count: usize, input: Vec<u8>) -> Result<Vec<String>, Diagnostic> {
-    let text = String::from_utf8(input).map_err(|_| {
+    let text = super::text_of(&input).ok_or_else(|| {
         Diagnostic::error("A secret is not UTF-8 text").hint("Encode it, as with base64.")
     })?;
     if count == 1 {
