@@ -85,14 +85,21 @@ impl From<OpenError> for Diagnostic {
     fn from(error: OpenError) -> Self {
         let holder = match error {
             OpenError::Failed(diagnostic) => return diagnostic,
-            OpenError::Locked(holder) => holder.map(|info| format!("\n\n{info}")),
+            OpenError::Locked(holder) => holder,
         };
+        // The ID comes from the store, and the advice is meant to be pasted into a shell.
+        let is_word = |id: &&str| id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let id = holder.as_ref().map(|info| &*info.id).filter(|id| !id.is_empty()).filter(is_word);
+        let hint = format!(
+            "Let it finish, or wait for it with a flag such as -lock-timeout=5m. If it has died, run \
+             \"purlin force-unlock {}\", and then \"purlin plan\" in the folder where it ran, to \
+             recover its results.",
+            id.unwrap_or("ID")
+        );
+        let holder = holder.map(|info| format!("\n\n{info}"));
         Diagnostic::error(HEADLINE)
             .detail(format!("Another program is using the state.{}", holder.unwrap_or_default()))
-            .hint(
-                "Let it finish, or wait for it with a flag such as -lock-timeout=5m. If it has \
-                 died, run \"purlin force-unlock ID\".",
-            )
+            .hint(hint)
     }
 }
 

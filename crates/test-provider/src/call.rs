@@ -12,6 +12,7 @@ use crate::provider::Lab;
 use crate::wire::{encode, error};
 
 const NOISE_LEN: usize = 1 << 20;
+const SLOWNESS: Duration = Duration::from_millis(35);
 
 /// A call that is under way.
 pub(crate) struct Call {
@@ -37,6 +38,7 @@ impl Lab {
                 "error" | "partial" => diagnostics.push(injected("error")),
                 "warning" => diagnostics
                     .push(Diagnostic { severity: Diagnostic::WARNING, ..injected("warning") }),
+                "quote" => diagnostics.push(error("Injected error", format!("Given {given}."))),
                 "crash" => panic!("injected crash at {stage} of {name}"),
                 "hang" => {
                     self.interrupted.cancelled().await;
@@ -47,9 +49,11 @@ impl Lab {
                         tokio::time::sleep(Duration::from_millis(5)).await;
                     }
                 }
+                "slow" => tokio::time::sleep(SLOWNESS).await,
                 "noise" => self.make_noise().await,
-                "alter" | "defer" | "defer-if-allowed" | "garbage" | "leak" | "legacy"
-                | "no-blocks" | "null" | "null-blocks" | "replace" | "resize" | "unknown" => {}
+                "alter" | "crash-late" | "defer" | "defer-if-allowed" | "garbage" | "leak"
+                | "legacy" | "no-blocks" | "null" | "null-blocks" | "replace" | "resize"
+                | "unknown" => {}
                 _ => panic!("there is no fault {fault:?}"),
             }
         }
@@ -77,6 +81,14 @@ impl Call {
     pub(crate) fn failed(&self) -> bool {
         !self.has("partial")
             && self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Diagnostic::ERROR)
+    }
+
+    /// Suffers the faults that come between a change and its answer.
+    pub(crate) async fn after_change(&self) {
+        assert!(!self.has("crash-late"), "injected crash after a change");
+        if self.has("slow") {
+            tokio::time::sleep(SLOWNESS).await;
+        }
     }
 
     pub(crate) fn deferral(&self, client: Option<ClientCapabilities>) -> Option<Deferred> {

@@ -123,6 +123,7 @@ impl Lab {
                 self.folder.save(&id, &objects::to_file(block, &object, &config));
             }
         }
+        call.after_change().await;
         proto::ApplyResponse {
             identity: self.identity(&request.type_name, text(&object, "id")),
             state: call.result(object, block.ty()),

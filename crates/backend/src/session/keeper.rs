@@ -57,6 +57,8 @@ pub(crate) struct Keeper {
     pub conflict: Option<Diagnostic>,
     /// Whether something has written the state since an interrupted run did.
     pub has_stray_journal: bool,
+    /// Journals that only name what earlier runs left in doubt. They go once this run has told of it.
+    pub reminders: Vec<JournalFile>,
 }
 
 impl Draft {
@@ -85,6 +87,7 @@ impl Keeper {
             is_outdated: found.is_outdated,
             conflict: None,
             has_stray_journal: false,
+            reminders: Vec::new(),
         }
     }
 
@@ -320,6 +323,7 @@ impl Keeper {
 impl Drop for Keeper {
     fn drop(&mut self) {
         self.wind_up();
+        self.reminders.drain(..).for_each(JournalFile::remove);
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
+use purlin_history::Entry;
 use purlin_model::{JournalEntry, Operation, State};
 use purlin_syntax::{Diagnostic, Diagnostics};
 
@@ -16,15 +17,29 @@ use crate::{StateStore, io_error};
 pub(crate) fn recover(keeper: &mut Keeper, state: &mut State) -> Result<Diagnostics, Diagnostic> {
     let store = keeper.store.clone();
     let paths = store.journals().list();
-    let mut warnings = Diagnostics::new();
+    let (mut warnings, mut reminders) = (Diagnostics::new(), Vec::new());
     for path in paths.map_err(|cause| io_error("look for journals", JOURNAL_DIR.as_ref(), cause))? {
         let shown = store.shown(&path);
         match store.journals().reopen(&path, &*store.cipher) {
             Ok(Reopened::Abandoned(file, records)) if records.is_empty() => file.remove(),
+            Ok(Reopened::Abandoned(file, records)) if records.iter().all(is_intent) => {
+                warnings.extend(unfinished(&records));
+                reminders.push(file);
+            }
             Ok(Reopened::Abandoned(file, records)) => {
                 keeper.recorder.salvage(&path, &records);
                 match journal::records_after(&records, keeper.stored()) {
-                    Some(missing) => warnings.extend(replay(keeper, state, file, missing)?),
+                    Some(missing) => {
+                        let reminder = reminder(&store, &records);
+                        match replay(keeper, state, file, missing) {
+                            Ok(recovered) => warnings.extend(recovered),
+                            Err(error) => {
+                                reminder.into_iter().for_each(JournalFile::remove);
+                                return Err(error);
+                            }
+                        }
+                        reminders.extend(reminder);
+                    }
                     None => {
                         keeper.has_stray_journal = true;
                         warnings.push(mismatched(shown, &records));
@@ -44,6 +59,7 @@ pub(crate) fn recover(keeper: &mut Keeper, state: &mut State) -> Result<Diagnost
         }
     }
     keeper.recorder.catch_up();
+    keeper.reminders = reminders;
     Ok(warnings)
 }
 
@@ -95,6 +111,26 @@ fn replay(
         "Its journal held changes that were missing from the state, which now has them:{}",
         changed_objects(missing)
     ))))
+}
+
+/// A journal of nothing but the unfinished intents in `records`. The warning about them is shown
+/// only after the plan, and this keeps a kill before then from losing it.
+fn reminder(store: &StateStore, records: &[Record]) -> Option<JournalFile> {
+    let mut unfinished = Unfinished::default();
+    unfinished.track(records);
+    // A custodian takes any journal for an apply that is yet to be recovered.
+    if unfinished.0.is_empty() || store.around.custodian.is_some() {
+        return None;
+    }
+    let intents = unfinished.0.into_iter().map(|(addr, it)| JournalEntry::Intent(addr, it));
+    let mut file = store.journals().create(&Entry::new_id()).ok()?;
+    // A full disk must not stop the recovery.
+    let _ = file.commit(&intents.map(Record::Entry).collect(), &*store.cipher);
+    Some(file)
+}
+
+fn is_intent(record: &Record) -> bool {
+    matches!(record, Record::Entry(JournalEntry::Intent(..)))
 }
 
 fn unfinished(records: &[Record]) -> Option<Diagnostic> {

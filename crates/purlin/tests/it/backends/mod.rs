@@ -2,7 +2,7 @@ mod aws_credentials;
 mod azurerm;
 mod clouds;
 mod gcs;
-mod http;
+pub(crate) mod http;
 mod pg;
 mod s3;
 mod suite;

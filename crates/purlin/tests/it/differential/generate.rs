@@ -2,6 +2,7 @@
 
 use super::model::{Fault, Id, Item, Key, Kind, Place, Reference, Repeat, Revision, Style};
 use super::source::block;
+use crate::random::Random;
 
 pub(super) fn sequence(seed: u64) -> Vec<Revision> {
     let mut generator =
@@ -20,31 +21,6 @@ pub(super) fn sequence(seed: u64) -> Vec<Revision> {
         revisions.push(generator.now.clone());
     }
     revisions
-}
-
-/// SplitMix64, written out so that no upgrade changes what a seed means.
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) % limit as u64) as usize
-    }
-
-    fn chance(&mut self, percent: usize) -> bool {
-        self.below(100) < percent
-    }
-
-    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
-    }
-
-    fn any<T>(&mut self, choices: impl IntoIterator<Item = T>) -> Option<T> {
-        let mut choices = Vec::from_iter(choices);
-        (!choices.is_empty()).then(|| choices.swap_remove(self.below(choices.len())))
-    }
 }
 
 const IGNORED: [&str; 5] = ["all", "[input]", "[input.n]", "[input[\"v\"]]", "[triggers_replace]"];
