@@ -26,6 +26,7 @@ pub use cipher::{Cipher, Opened, Plain};
 pub use config::{BackendConfig, StateId};
 pub use custodian::Custodian;
 pub use history::StoredHistory;
+pub use journal::rewrite_journal;
 pub use local::{LocalFiles, PathOverrides};
 pub use lock::{LockInfo, LockRequest, OpenError};
 pub use plan_file::{

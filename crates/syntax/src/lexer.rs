@@ -320,7 +320,7 @@ fn identifier_len(text: &str) -> usize {
 }
 
 /// Takes any mix of digits, dots and exponents that ends in a digit. The parser checks the order.
-fn number_len(bytes: &[u8]) -> usize {
+pub(crate) fn number_len(bytes: &[u8]) -> usize {
     let (mut at, mut len) = (0, 0);
     loop {
         match bytes[at..] {

@@ -81,7 +81,7 @@ impl Type {
     pub fn has_dynamic(&self) -> bool {
         match self {
             Type::Dynamic => true,
-            Type::Object(object) => object.has_dynamic,
+            Type::Object(object) => object.summary.has_dynamic,
             _ => self.children().iter().any(Type::has_dynamic),
         }
     }
@@ -89,8 +89,23 @@ impl Type {
     /// Whether an optional attribute appears at any depth.
     pub fn has_optional(&self) -> bool {
         match self {
-            Type::Object(object) => object.has_optional,
+            Type::Object(object) => object.summary.has_optional,
             _ => self.children().iter().any(Type::has_optional),
+        }
+    }
+
+    /// How many types this one is made of, counting a shared one each time it appears.
+    pub fn parts(&self) -> usize {
+        self.summary().parts as usize
+    }
+
+    #[inline]
+    pub(crate) fn summary(&self) -> Summary {
+        match self {
+            Type::Dynamic => Summary { has_dynamic: true, ..Summary::PRIMITIVE },
+            Type::Bool | Type::Number | Type::String => Summary::PRIMITIVE,
+            Type::Object(object) => object.summary,
+            _ => Summary::around(self.children()),
         }
     }
 
@@ -144,6 +159,31 @@ impl Type {
             (Type::Object(a), Type::Object(b)) => a.same_names(b),
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
+    }
+}
+
+/// What one walk over a type finds. An object type keeps its own, so that the walk stops there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Summary {
+    has_dynamic: bool,
+    pub(crate) has_optional: bool,
+    pub(crate) depth: u16,
+    parts: u32,
+}
+
+impl Summary {
+    const PRIMITIVE: Summary =
+        Summary { has_dynamic: false, has_optional: false, depth: 0, parts: 1 };
+
+    fn around(children: &[Type]) -> Summary {
+        let mut whole = Summary::PRIMITIVE;
+        for child in children.iter().map(Type::summary) {
+            whole.has_dynamic |= child.has_dynamic;
+            whole.has_optional |= child.has_optional;
+            whole.depth = whole.depth.max(child.depth);
+            whole.parts = whole.parts.saturating_add(child.parts);
+        }
+        Summary { depth: whole.depth.saturating_add(1), ..whole }
     }
 }
 
@@ -203,8 +243,7 @@ pub struct ObjectType {
     types: Box<[Type]>,
     /// Empty when no attribute is optional.
     optional: Box<[bool]>,
-    has_dynamic: bool,
-    has_optional: bool,
+    summary: Summary,
 }
 
 impl ObjectType {
@@ -224,7 +263,7 @@ impl ObjectType {
         let mut object = ObjectType::from_sorted(names.into(), types);
         if optional.contains(&true) {
             object.optional = optional.into();
-            object.has_optional = true;
+            object.summary.has_optional = true;
         }
         object
     }
@@ -233,8 +272,7 @@ impl ObjectType {
         ObjectType {
             names,
             optional: Box::default(),
-            has_dynamic: types.iter().any(Type::has_dynamic),
-            has_optional: types.iter().any(Type::has_optional),
+            summary: Summary::around(&types),
             types: types.into(),
         }
     }

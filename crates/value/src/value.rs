@@ -17,7 +17,8 @@ pub struct Value {
     pub(crate) inner_marks: Marks,
     /// Whether this value, or any inside it, is unknown.
     has_unknown: bool,
-    depth: u32,
+    /// That of its type.
+    depth: u16,
 }
 
 #[derive(Clone)]
@@ -56,11 +57,11 @@ pub enum Kind<'a> {
 
 impl Value {
     pub fn null(ty: Type) -> Value {
-        Value::leaf(Repr::Absent(concrete(ty)), false)
+        Value::absent(ty, false)
     }
 
     pub fn unknown(ty: Type) -> Value {
-        Value::leaf(Repr::Absent(concrete(ty)), true)
+        Value::absent(ty, true)
     }
 
     /// An unknown whose type is unknown too.
@@ -166,7 +167,14 @@ impl Value {
     }
 
     pub(crate) fn refined(ty: Type, refinement: Refinement) -> Value {
-        Value::leaf(Repr::Refined(Arc::new((ty, refinement))), true)
+        let depth = ty.summary().depth;
+        Value { depth, ..Value::leaf(Repr::Refined(Arc::new((ty, refinement))), true) }
+    }
+
+    fn absent(ty: Type, has_unknown: bool) -> Value {
+        let summary = ty.summary();
+        let ty = if summary.has_optional { ty.without_optional() } else { ty };
+        Value { depth: summary.depth, ..Value::leaf(Repr::Absent(ty), has_unknown) }
     }
 
     const fn leaf(repr: Repr, has_unknown: bool) -> Value {
@@ -174,7 +182,9 @@ impl Value {
     }
 
     fn compound(ty: Type, keys: Vec<Str>, items: Vec<Value>) -> Value {
-        let (mut inner_marks, mut has_unknown, mut depth) = (Marks::NONE, false, 0);
+        let (mut inner_marks, mut has_unknown) = (Marks::NONE, false);
+        let mut depth =
+            ty.element().filter(|_| items.is_empty()).map_or(0, |it| it.summary().depth);
         let names = ty.as_object().map_or(&keys[..], |object| object.names());
         let mut size = size_of::<Value>() + names.iter().map(|name| name.len()).sum::<usize>();
         for item in &items {
@@ -232,10 +242,15 @@ impl Value {
         !self.has_unknown
     }
 
-    /// How many collections deep the value goes. Operations recurse, so whoever lets users nest
-    /// values without bound must hold this to [`MAX_DEPTH`](crate::MAX_DEPTH).
+    /// Like [`Value::type_depth`], but 0 for any null or unknown.
     pub fn depth(&self) -> usize {
-        self.depth as usize
+        if matches!(self.repr, Repr::Compound(_)) { self.type_depth() } else { 0 }
+    }
+
+    /// How many collections deep the type goes. Operations recurse, and a deeper type is not read
+    /// back, so whoever lets users nest values must hold this to [`MAX_DEPTH`](crate::MAX_DEPTH).
+    pub fn type_depth(&self) -> usize {
+        self.depth.into()
     }
 
     /// Roughly the bytes that the value would take if none of its parts were shared, which is what
@@ -244,6 +259,7 @@ impl Value {
         match &self.repr {
             Repr::Compound(compound) => compound.size,
             Repr::String(text) => size_of::<Value>() + text.len(),
+            Repr::Number(number) => size_of::<Value>() + number.extra_digits(),
             _ => size_of::<Value>(),
         }
     }
@@ -335,9 +351,11 @@ fn element_type(fallback: &Type, items: &[Value]) -> Type {
 fn settle_type(declared: Type, items: &mut [Value]) -> Type {
     let element =
         concrete(if declared.has_dynamic() { element_type(&declared, items) } else { declared });
+    let mut depth = None;
     for item in items {
         if let Repr::Absent(ty @ Type::Dynamic) = &mut item.repr {
             *ty = element.clone();
+            item.depth = *depth.get_or_insert_with(|| element.summary().depth);
         }
     }
     element

@@ -90,10 +90,8 @@ impl JournalFile {
             return Err(io::Error::other("an earlier write to it failed"));
         }
         let payload = self.seal(wire::encode(records), cipher)?;
-        let len = u32::try_from(payload.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
-        let start = if self.len == 0 { start(self.is_sealed) } else { Vec::new() };
-        let lengths = [len.to_le_bytes(), (!len).to_le_bytes()];
-        let bytes = [&start, lengths.as_flattened(), &checksum(&payload), &payload].concat();
+        let mut bytes = if self.len == 0 { start(self.is_sealed) } else { Vec::new() };
+        push_frame(&payload, &mut bytes)?;
         self.file.write_all_at(&bytes, self.len)?;
         self.len += bytes.len() as u64;
         match &self.custodian {
@@ -146,6 +144,14 @@ fn start(is_sealed: bool) -> Vec<u8> {
     [SIGNATURE, &version.to_le_bytes()].concat()
 }
 
+fn push_frame(payload: &[u8], bytes: &mut Vec<u8>) -> io::Result<()> {
+    let len = u32::try_from(payload.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
+    for part in [&len.to_le_bytes()[..], &(!len).to_le_bytes(), &checksum(payload), payload] {
+        bytes.extend_from_slice(part);
+    }
+    Ok(())
+}
+
 fn checksum(payload: &[u8]) -> [u8; CHECKSUM_LEN] {
     let mut checksum = [0; CHECKSUM_LEN];
     checksum.copy_from_slice(&blake3::hash(payload).as_bytes()[..CHECKSUM_LEN]);
@@ -192,4 +198,15 @@ fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let len = Some(u32::from_le_bytes(*len)).filter(|len| !len == u32::from_le_bytes(*inverted))?;
     let (expected, rest) = rest.split_first_chunk()?;
     rest.split_at_checked(len as usize).filter(|(payload, _)| checksum(payload) == *expected)
+}
+
+/// Reads the whole commits of a plain journal and writes them again, for the fuzzer.
+#[doc(hidden)]
+pub fn rewrite_journal(bytes: &[u8]) -> Result<Vec<u8>, String> {
+    let mut rewritten = start(false);
+    for payload in parse(bytes)?.payloads {
+        let records = wire::decode::<Vec<Record>>(payload).ok_or(DAMAGED)?;
+        push_frame(&wire::encode(&records), &mut rewritten).map_err(|cause| cause.to_string())?;
+    }
+    Ok(rewritten)
 }

@@ -10,6 +10,7 @@ mod folder;
 
 use std::collections::BTreeMap;
 
+pub use file::rewrite_journal;
 pub(crate) use file::{JournalFile, Reopened};
 pub(crate) use folder::JournalFolder;
 use purlin_model::{JournalEntry, ObjectAddr, Operation, Stamp, State};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use purlin_model::*;
-use purlin_syntax::Diagnostic;
-use purlin_value::{Path, PathStep, Str, Type, json};
+use purlin_syntax::{Diagnostic, is_identifier};
+use purlin_value::{MAX_DEPTH, Path, PathStep, Str, Type, json};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
@@ -300,7 +300,7 @@ fn legacy_provider(text: &str) -> Option<ProviderInstanceAddr> {
     let modules = words.chunks(2).take_while(|pair| pair.len() == 2 && pair[0] == "module").count();
     let (name, alias) = match words.split_off(2 * modules)[..] {
         ["provider", name] => (name, None),
-        ["provider", name, alias] => (name, Some(alias.into())),
+        ["provider", name, alias] if is_identifier(alias) => (name, Some(alias.into())),
         _ => return None,
     };
     let provider = match name {
@@ -334,10 +334,13 @@ fn path(steps: Vec<StoredStep>) -> Option<Path> {
 }
 
 fn output((name, stored): (Str, StoredOutput)) -> Decoded<(Str, OutputValue)> {
-    let value =
-        Type::from_json(stored.r#type.0).and_then(|ty| json::decode(stored.value.0, &ty)).map_err(
-            |_| format!("the output {name:?} has an invalid type, or a value of another"),
-        )?;
+    let ty = Type::from_json(stored.r#type.0).map_err(|_| {
+        format!(
+            "the output {name:?} has an invalid type, or one past the limit of {MAX_DEPTH} levels"
+        )
+    })?;
+    let value = json::decode(stored.value.0, &ty)
+        .map_err(|_| format!("the output {name:?} has a value that does not fit its type"))?;
     let sensitive = stored.sensitive.unwrap_or_default();
     let deprecated = present(&stored.deprecated).map(Str::from);
     Ok((name, OutputValue { value, sensitive, deprecated }))

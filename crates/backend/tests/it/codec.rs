@@ -135,7 +135,7 @@ fn bad_states_are_explained_without_their_values() {
         f: the JSON is invalid at line 1, column 14.
         f: a field is missing, repeated or of the wrong type at line 1, column 28.
         f: a field is missing, repeated or of the wrong type at line 1, column 40.
-        f: the output "o" has an invalid type, or a value of another.
+        f: the output "o" has a value that does not fit its type.
         f: a.b appears twice.
         f: a.b has an invalid "index_key".
         f: in a.b, the status "odd" is unknown.

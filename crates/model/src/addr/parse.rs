@@ -44,6 +44,12 @@ impl Target {
                 (ResourceMode::Ephemeral, rest)
             }
             [(word, InstanceKey::None), rest @ ..] if &**word == "resource" && rest.len() == 2 => {
+                // An address is shown and stored without this prefix, and would not read back.
+                if let word @ ("module" | "data" | "ephemeral" | "true" | "false" | "null") =
+                    &*rest[0].0
+                {
+                    return Err(AddrError::new(format!("\"{word}\" is not a resource type.")));
+                }
                 (ResourceMode::Managed, rest)
             }
             _ => (ResourceMode::Managed, rest),

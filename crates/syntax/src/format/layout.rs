@@ -4,6 +4,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::Word;
 use crate::lexer::Kind::{self, *};
+use crate::lexer::number_len;
 
 pub(super) fn lay_out(mut words: Vec<Word>) -> String {
     let mut lines: Vec<_> = words.split_inclusive_mut(|word| word.kind.ends_line()).collect();
@@ -12,7 +13,8 @@ pub(super) fn lay_out(mut words: Vec<Word>) -> String {
         line[0].spaces_before = 2 * indentation.level_of(line);
         for at in 1..line.len() {
             let before = at.checked_sub(2).map(|before| line[before].kind);
-            line[at].spaces_before = has_gap(before, &line[at - 1], line[at].kind).into();
+            let gap = has_gap(before, &line[at - 1], line[at].kind) || would_fuse(&line[at - 1..]);
+            line[at].spaces_before = gap.into();
         }
     }
     align(&mut lines, assignment);
@@ -84,6 +86,12 @@ fn has_gap(before: Option<Kind>, word: &Word, after: Kind) -> bool {
         (CloseSequence, OpenInterpolation | OpenDirective) => false,
         (left, right) => !opens(left) && !closes(right),
     }
+}
+
+/// Whether the first words would read as one number without a gap, as `a.0 .1` does in OpenTofu.
+fn would_fuse(words: &[Word]) -> bool {
+    let [Word { kind: Number, .. }, Word { kind: Dot, .. }, step, ..] = words else { return false };
+    number_len(format!("0.{}", step.text).as_bytes()) > 1
 }
 
 /// Whether a minus after this negates. OpenTofu does not count `=>`, `${` or a keyword.

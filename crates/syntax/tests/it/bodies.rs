@@ -1,6 +1,7 @@
 use purlin_syntax::*;
 
-use crate::print::{Printer, check_cases};
+use crate::cases::check_cases;
+use crate::print::Printer;
 
 const SHAPE: StaticShape =
     StaticShape::new(&["name", "size"], &[("disk", 0), ("dynamic", 1), ("rule", 2)]);

@@ -1,7 +1,8 @@
 use purlin_syntax::ast::Expr;
 use purlin_syntax::*;
 
-use crate::print::{Printer, check_cases};
+use crate::cases::check_cases;
+use crate::print::Printer;
 
 fn check(name: &str, parse: fn(&SourceFile) -> (Expr, Diagnostics)) {
     check_cases(name, |file| match parse(file) {

@@ -33,6 +33,13 @@ fn an_interpolation_stays_if_its_line_breaks_need_it() {
     assert_eq!(format(&source(text)).unwrap(), text);
 }
 
+/// OpenTofu takes the space away, and the steps become one number.
+#[test]
+fn a_step_after_a_number_keeps_its_distance_if_it_must() {
+    let formatted = format(&source("a = [b.0 . 1, b.0 .e5, b.0 .e-1, b.0 .end]\n")).unwrap();
+    assert_eq!(formatted, "a = [b.0 .1, b.0 .e5, b.0 .e-1, b.0.end]\n");
+}
+
 /// OpenTofu deletes such a label.
 #[test]
 fn a_label_with_an_escaped_sigil_stays() {

@@ -1,4 +1,5 @@
 mod bodies;
+mod cases;
 mod expressions;
 mod format;
 mod limits;

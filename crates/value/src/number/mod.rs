@@ -167,6 +167,15 @@ impl Number {
         digits.format(float.negative, notation, precision)
     }
 
+    /// Roughly how many digits its exponent adds to its text.
+    #[inline]
+    pub(crate) fn extra_digits(&self) -> usize {
+        match &self.0 {
+            Repr::Big(big) => big.float.magnitude().unsigned_abs() as usize * 3 / 10,
+            _ => 0,
+        }
+    }
+
     const fn small(value: i64, precision: u32) -> Number {
         Number(Repr::Small { value, precision })
     }
