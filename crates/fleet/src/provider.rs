@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures_util::future::join_all;
 use purlin_model::{
-    Applied, ApplyRequest, Attributes, FunctionError, FunctionSchema, Identity, Lease, MoveRequest,
-    PlanRequest, Planned, Provider, Recall, RemoteObject, Reply, ResourceMode, ResourceType,
+    Applied, ApplyRequest, PlanRequest, Planned, Provider, RemoteObject, Reply, ResourceMode,
+    ResourceType,
 };
-use purlin_value::{Value, json};
+use purlin_value::Value;
 
-use crate::failure::{Cause, Failure, Outcome};
+use crate::failure::{Cause, Failure};
 use crate::object::{Notes, Object};
 use crate::resources::{self, host, lifecycle};
 use crate::{Fleet, data, schema};
@@ -20,14 +19,6 @@ pub(crate) struct Machine(pub(crate) Arc<Fleet>);
 
 #[async_trait]
 impl Provider for Machine {
-    async fn validate_config(&self, _: Value, _: Recall) -> Reply<()> {
-        Reply::ok(())
-    }
-
-    async fn configure(&self, _: Value) -> Reply<()> {
-        Reply::ok(())
-    }
-
     async fn validate_resource(
         &self,
         mode: ResourceMode,
@@ -37,24 +28,6 @@ impl Provider for Machine {
         let config = Object::of(ty.schema, &config);
         let failures = config.map(|config| resources::check(mode, ty.name, &config));
         Reply::new(Some(()), failures.into_iter().flatten().map(Into::into).collect())
-    }
-
-    async fn upgrade_state(
-        &self,
-        ty: ResourceType<'_>,
-        _: u64,
-        stored: &Attributes,
-    ) -> Reply<Value> {
-        let decoded = match stored {
-            Attributes::Json(text) => json::decode_lenient(text, ty.schema.block.ty()).ok(),
-            Attributes::Flat(_) => None,
-        };
-        let detail = || format!("Its attributes are not those of a {}.", ty.name);
-        reply(decoded.ok_or_else(|| Failure::new("Invalid object in state", detail())))
-    }
-
-    async fn upgrade_identity(&self, _: ResourceType<'_>, _: &Identity) -> Reply<Option<Identity>> {
-        Reply::ok(None)
     }
 
     async fn read(
@@ -71,7 +44,7 @@ impl Provider for Machine {
                 (Some(stored), None) => Ok(Some(host::read(&self.0, stored))),
             }
         };
-        reply(read.await.map(|found| remote(ty, found)))
+        Reply::of(read.await.map(|found| remote(ty, found)))
     }
 
     async fn plan(&self, ty: ResourceType<'_>, request: PlanRequest) -> Reply<Planned> {
@@ -100,11 +73,11 @@ impl Provider for Machine {
                 Some(it) => lifecycle::plan(fleet, it, prior, &config, &mut planned).await?,
                 None => host::plan(fleet, prior, &mut planned).await.map(|()| Vec::new())?,
             };
-            Ok((planned.into_remote(), replace))
+            Ok::<_, Failure>((planned.into_remote(), replace))
         };
         let planned =
             |(object, requires_replace)| Planned { object, requires_replace, legacy: false };
-        reply(plan.await.map(planned))
+        Reply::of(plan.await.map(planned))
     }
 
     /// `meta` lists the arguments that hold something sensitive.
@@ -155,12 +128,7 @@ impl Provider for Machine {
             Some(resource) => lifecycle::import(&self.0, resource, id, object).await,
             None => host::import(id, object).map(Some),
         };
-        reply(found.map(|found| vec![(ty.name.to_owned(), remote(ty, found))]))
-    }
-
-    async fn move_state(&self, ty: ResourceType<'_>, from: MoveRequest<'_>) -> Reply<RemoteObject> {
-        let detail = format!("A {} cannot become a {}.", from.type_name, ty.name);
-        Reply::failed(Failure::new("Unsupported move", detail).hint("Import the object instead."))
+        Reply::of(found.map(|found| vec![(ty.name.to_owned(), remote(ty, found))]))
     }
 
     async fn read_data(
@@ -170,33 +138,7 @@ impl Provider for Machine {
         _: Option<Value>,
     ) -> Reply<Value> {
         let config = Object::of(ty.schema, &config).unwrap_or_else(|| Object::empty(ty.schema));
-        reply(data::read(&self.0, ty.name, config).await.map(|found| found.into_remote().value))
-    }
-
-    async fn open_ephemeral(&self, _: ResourceType<'_>, _: Value) -> Reply<(Value, Lease)> {
-        no_ephemeral()
-    }
-
-    async fn renew_ephemeral(&self, _: ResourceType<'_>, _: Bytes) -> Reply<Lease> {
-        no_ephemeral()
-    }
-
-    async fn close_ephemeral(&self, _: ResourceType<'_>, _: Bytes) -> Reply<()> {
-        no_ephemeral()
-    }
-
-    async fn function(&self, _: &str) -> Reply<Option<Arc<FunctionSchema>>> {
-        Reply::ok(None)
-    }
-
-    async fn call_function(
-        &self,
-        name: &str,
-        _: &FunctionSchema,
-        _: Vec<Value>,
-    ) -> Result<Value, FunctionError> {
-        let message = format!("The machine provider has no function {name}.");
-        Err(FunctionError { message, argument: None })
+        Reply::of(data::read(&self.0, ty.name, config).await.map(|found| found.into_remote().value))
     }
 
     async fn interrupt(&self) {
@@ -211,18 +153,7 @@ impl Provider for Machine {
 }
 
 fn remote(ty: ResourceType<'_>, object: Option<Object>) -> RemoteObject {
-    object.map(Object::into_remote).unwrap_or_else(|| RemoteObject {
-        value: Value::null(ty.schema.block.ty().clone()),
-        private: Bytes::new(),
-        identity: None,
-    })
-}
-
-fn reply<T>(outcome: Outcome<T>) -> Reply<T> {
-    outcome.map_or_else(Reply::failed, Reply::ok)
-}
-
-fn no_ephemeral<T>() -> Reply<T> {
-    let detail = "The machine provider has no ephemeral resources.";
-    Reply::failed(Failure::new("Unsupported resource type", detail))
+    object
+        .map(Object::into_remote)
+        .unwrap_or_else(|| RemoteObject::plain(Value::null(ty.schema.block.ty().clone())))
 }

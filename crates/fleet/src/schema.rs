@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use purlin_model::{Block, FunctionSchema, ProviderSchema, ResourceMode, Schema};
+use purlin_model::{Block, ProviderSchema, ResourceMode, Schema};
 use purlin_value::Str;
 
 use crate::arguments::{Argument, Role, Rule};
@@ -51,24 +51,12 @@ impl ProviderSchema for MachineSchema {
         Arc::default()
     }
 
-    fn provider_meta(&self) -> Option<Arc<Schema>> {
-        None
-    }
-
     fn resource(&self, mode: ResourceMode, type_name: &str) -> Option<Arc<Schema>> {
         CATALOG.iter().find(|(key, _)| **key == (mode, type_name)).map(|(_, it)| it.clone())
     }
 
     fn resource_types(&self, mode: ResourceMode) -> Vec<Str> {
         CATALOG.keys().filter(|(other, _)| *other == mode).map(|(_, name)| (*name).into()).collect()
-    }
-
-    fn function(&self, _: &str) -> Option<Arc<FunctionSchema>> {
-        None
-    }
-
-    fn function_names(&self) -> Vec<Str> {
-        Vec::new()
     }
 
     fn plans_destroy(&self) -> bool {

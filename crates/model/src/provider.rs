@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use bytes::Bytes;
 use purlin_syntax::{Diagnostic, Diagnostics};
-use purlin_value::{Path, Value};
+use purlin_value::{Path, Value, json};
 
 use crate::{
     Attributes, Change, DeferralReason, FunctionSchema, Identity, InstanceAddr, ProviderAddr,
@@ -37,13 +37,22 @@ pub trait ProviderFactory: Send + Sync {
 }
 
 /// One running instance of a provider. Calls may overlap.
+///
+/// The defaults suit a provider that has no settings, and offers only managed resources whose
+/// schemas have one version.
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// With `Recall::Allowed`, a clean answer remembered for the same package and value will do.
-    async fn validate_config(&self, config: Value, recall: Recall) -> Reply<()>;
+    async fn validate_config(&self, _config: Value, _recall: Recall) -> Reply<()> {
+        Reply::ok(())
+    }
+
     /// Tells the provider, from `configure` on, that it may answer a call by deferring it.
     fn allow_deferral(&self) {}
-    async fn configure(&self, config: Value) -> Reply<()>;
+
+    async fn configure(&self, _config: Value) -> Reply<()> {
+        Reply::ok(())
+    }
 
     async fn validate_resource(
         &self,
@@ -51,59 +60,106 @@ pub trait Provider: Send + Sync {
         ty: ResourceType<'_>,
         config: Value,
     ) -> Reply<()>;
+
     /// Attributes that the schema no longer has are dropped first when the versions are equal.
     async fn upgrade_state(
         &self,
         ty: ResourceType<'_>,
-        version: u64,
+        _version: u64,
         stored: &Attributes,
-    ) -> Reply<Value>;
+    ) -> Reply<Value> {
+        let decoded = match stored {
+            Attributes::Json(text) => json::decode_lenient(text, ty.schema.block.ty()).ok(),
+            Attributes::Flat(_) => None,
+        };
+        Reply::of(decoded.ok_or_else(|| {
+            Diagnostic::error("Invalid object in state")
+                .detail(format!("Its attributes are not those of a {}.", ty.name))
+        }))
+    }
+
     /// Brings a stored identity to the schema's version; `None` if the schema has no identity.
     async fn upgrade_identity(
         &self,
-        ty: ResourceType<'_>,
-        stored: &Identity,
-    ) -> Reply<Option<Identity>>;
+        _ty: ResourceType<'_>,
+        _stored: &Identity,
+    ) -> Reply<Option<Identity>> {
+        Reply::ok(None)
+    }
+
     async fn read(
         &self,
         ty: ResourceType<'_>,
         current: RemoteObject,
         meta: Option<Value>,
     ) -> Reply<RemoteObject>;
+
     async fn plan(&self, ty: ResourceType<'_>, request: PlanRequest) -> Reply<Planned>;
+
     /// The reply can hold both errors and an object.
     async fn apply(&self, ty: ResourceType<'_>, request: ApplyRequest) -> Reply<Applied>;
+
     /// Each object comes with the name of its resource type.
     async fn import(&self, ty: ResourceType<'_>, id: &str) -> Reply<Vec<(String, RemoteObject)>>;
+
     async fn move_state(
         &self,
         ty: ResourceType<'_>,
         request: MoveRequest<'_>,
-    ) -> Reply<RemoteObject>;
+    ) -> Reply<RemoteObject> {
+        let detail = format!("A {} cannot become a {}.", request.type_name, ty.name);
+        let problem = Diagnostic::error("Unsupported move").detail(detail);
+        Reply::failed(problem.hint("Import the object instead."))
+    }
+
     async fn read_data(
         &self,
         ty: ResourceType<'_>,
-        config: Value,
-        meta: Option<Value>,
-    ) -> Reply<Value>;
+        _config: Value,
+        _meta: Option<Value>,
+    ) -> Reply<Value> {
+        lacks("data source", ty)
+    }
 
-    async fn open_ephemeral(&self, ty: ResourceType<'_>, config: Value) -> Reply<(Value, Lease)>;
-    async fn renew_ephemeral(&self, ty: ResourceType<'_>, private: Bytes) -> Reply<Lease>;
-    async fn close_ephemeral(&self, ty: ResourceType<'_>, private: Bytes) -> Reply<()>;
+    async fn open_ephemeral(&self, ty: ResourceType<'_>, _config: Value) -> Reply<(Value, Lease)> {
+        lacks("ephemeral resource type", ty)
+    }
+
+    async fn renew_ephemeral(&self, ty: ResourceType<'_>, _private: Bytes) -> Reply<Lease> {
+        lacks("ephemeral resource type", ty)
+    }
+
+    async fn close_ephemeral(&self, ty: ResourceType<'_>, _private: Bytes) -> Reply<()> {
+        lacks("ephemeral resource type", ty)
+    }
 
     /// A function that the instance offers, which after `configure` can be one that the schema lacks.
-    async fn function(&self, name: &str) -> Reply<Option<Arc<FunctionSchema>>>;
+    async fn function(&self, _name: &str) -> Reply<Option<Arc<FunctionSchema>>> {
+        Reply::ok(None)
+    }
+
     async fn call_function(
         &self,
         name: &str,
-        schema: &FunctionSchema,
-        args: Vec<Value>,
-    ) -> Result<Value, FunctionError>;
+        _schema: &FunctionSchema,
+        _args: Vec<Value>,
+    ) -> Result<Value, FunctionError> {
+        Err(FunctionError {
+            message: format!("The provider has no function {name}."),
+            argument: None,
+        })
+    }
 
     /// Asks the calls in flight to end early.
-    async fn interrupt(&self);
+    async fn interrupt(&self) {}
+
     /// Ends the instance, and returns once it is gone.
-    async fn close(&self);
+    async fn close(&self) {}
+}
+
+fn lacks<T>(kind: &str, ty: ResourceType<'_>) -> Reply<T> {
+    let detail = format!("The provider has no {kind} {:?}.", ty.name);
+    Reply::failed(Diagnostic::error("Unsupported resource type").detail(detail))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,6 +196,10 @@ impl<T> Reply<T> {
         Self::new(None, vec![problem.into()])
     }
 
+    pub fn of(result: Result<T, impl Into<Problem>>) -> Self {
+        result.map_or_else(Self::failed, Self::ok)
+    }
+
     pub fn has_errors(&self) -> bool {
         self.problems.iter().any(|problem| problem.diagnostic.is_error())
     }
@@ -164,6 +224,13 @@ pub struct RemoteObject {
     pub value: Value,
     pub private: Bytes,
     pub identity: Option<Identity>,
+}
+
+impl RemoteObject {
+    /// An object with neither private data nor an identity.
+    pub fn plain(value: Value) -> Self {
+        Self { value, private: Bytes::new(), identity: None }
+    }
 }
 
 #[derive(Clone, Debug)]

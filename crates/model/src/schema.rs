@@ -10,11 +10,17 @@ use crate::{ProviderAddr, ResourceMode};
 /// Everything that one provider declares. Entries are decoded when first asked for.
 pub trait ProviderSchema: Send + Sync {
     fn config(&self) -> Arc<Schema>;
-    fn provider_meta(&self) -> Option<Arc<Schema>>;
+    fn provider_meta(&self) -> Option<Arc<Schema>> {
+        None
+    }
     fn resource(&self, mode: ResourceMode, type_name: &str) -> Option<Arc<Schema>>;
     fn resource_types(&self, mode: ResourceMode) -> Vec<Str>;
-    fn function(&self, name: &str) -> Option<Arc<FunctionSchema>>;
-    fn function_names(&self) -> Vec<Str>;
+    fn function(&self, _name: &str) -> Option<Arc<FunctionSchema>> {
+        None
+    }
+    fn function_names(&self) -> Vec<Str> {
+        Vec::new()
+    }
     /// Whether the provider wants to be asked to plan a delete.
     fn plans_destroy(&self) -> bool;
 }

@@ -8,14 +8,12 @@ mod schema;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use purlin_model::{
-    Applied, ApplyRequest, Attributes, Change, FunctionError, FunctionSchema, Identity, Lease,
-    MoveRequest, PlanRequest, Planned, Provider, ProviderAddr, ProviderFactory, ProviderSchema,
-    Recall, RemoteObject, Reply, ResourceMode, ResourceType, State,
+    Applied, ApplyRequest, Change, MoveRequest, PlanRequest, Planned, Provider, ProviderAddr,
+    ProviderFactory, ProviderSchema, RemoteObject, Reply, ResourceMode, ResourceType, State,
 };
 use purlin_syntax::{Diagnostic, Diagnostics};
-use purlin_value::{Value, json};
+use purlin_value::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Client, Listener, Variables};
@@ -87,17 +85,13 @@ impl Purlin {
 
 #[async_trait]
 impl Provider for Purlin {
-    async fn validate_config(&self, _: Value, _: Recall) -> Reply<()> {
-        Reply::ok(())
-    }
-
     async fn configure(&self, config: Value) -> Reply<()> {
         if !config.is_wholly_known() {
             return Reply::ok(());
         }
         let [server, token] = ["server", "token"].map(|it| config.get(it).and_then(Value::as_str));
         let client = Client::new(server, token, &self.variables, self.listener.clone());
-        reply(client.map(|client| drop(self.client.set(client))).map_err(Into::into))
+        Reply::of(client.map(|client| drop(self.client.set(client))).map_err(Diagnostic::from))
     }
 
     async fn validate_resource(
@@ -108,26 +102,6 @@ impl Provider for Purlin {
     ) -> Reply<()> {
         let config = Object::of(&config, &[]).ok().flatten();
         Reply::new(Some(()), config.iter().flat_map(plan::check).collect())
-    }
-
-    async fn upgrade_state(
-        &self,
-        ty: ResourceType<'_>,
-        _: u64,
-        stored: &Attributes,
-    ) -> Reply<Value> {
-        let decoded = match stored {
-            Attributes::Json(text) => json::decode_lenient(text, ty.schema.block.ty()).ok(),
-            Attributes::Flat(_) => None,
-        };
-        reply(decoded.ok_or_else(|| {
-            Diagnostic::error("Invalid object in state")
-                .detail(format!("Its attributes are not those of a {TYPE_NAME}."))
-        }))
-    }
-
-    async fn upgrade_identity(&self, _: ResourceType<'_>, _: &Identity) -> Reply<Option<Identity>> {
-        Reply::ok(None)
     }
 
     async fn read(
@@ -150,7 +124,7 @@ impl Provider for Purlin {
     async fn plan(&self, _: ResourceType<'_>, request: PlanRequest) -> Reply<Planned> {
         let PlanRequest { prior: RemoteObject { value, private, .. }, proposed, config, .. } =
             request;
-        let plan = || {
+        let plan = || -> Result<_, Diagnostic> {
             let (prior, mut planned) =
                 (Object::of(&value, &private)?, Object::of(&proposed, &private)?);
             let requires_replace = match (&mut planned, Object::of(&config, &[])?) {
@@ -163,7 +137,7 @@ impl Provider for Purlin {
             let object = RemoteObject { private: private.clone(), ..Object::remote(planned) };
             Ok(Planned { object, requires_replace, legacy: false })
         };
-        reply(plan())
+        Reply::of(plan())
     }
 
     async fn apply(&self, _: ResourceType<'_>, request: ApplyRequest) -> Reply<Applied> {
@@ -187,7 +161,7 @@ impl Provider for Purlin {
 
     async fn import(&self, _: ResourceType<'_>, name: &str) -> Reply<Vec<(String, RemoteObject)>> {
         let found = async { self.job()?.import(name).await }.await;
-        reply(found.map(|found| vec![(TYPE_NAME.to_owned(), Object::remote(Some(found)))]))
+        Reply::of(found.map(|found| vec![(TYPE_NAME.to_owned(), Object::remote(Some(found)))]))
     }
 
     async fn move_state(&self, _: ResourceType<'_>, from: MoveRequest<'_>) -> Reply<RemoteObject> {
@@ -196,48 +170,7 @@ impl Provider for Purlin {
         Reply::failed(problem.hint("Import the environment instead."))
     }
 
-    async fn read_data(&self, _: ResourceType<'_>, _: Value, _: Option<Value>) -> Reply<Value> {
-        unsupported()
-    }
-
-    async fn open_ephemeral(&self, _: ResourceType<'_>, _: Value) -> Reply<(Value, Lease)> {
-        unsupported()
-    }
-
-    async fn renew_ephemeral(&self, _: ResourceType<'_>, _: Bytes) -> Reply<Lease> {
-        unsupported()
-    }
-
-    async fn close_ephemeral(&self, _: ResourceType<'_>, _: Bytes) -> Reply<()> {
-        unsupported()
-    }
-
-    async fn function(&self, _: &str) -> Reply<Option<Arc<FunctionSchema>>> {
-        Reply::ok(None)
-    }
-
-    async fn call_function(
-        &self,
-        name: &str,
-        _: &FunctionSchema,
-        _: Vec<Value>,
-    ) -> Result<Value, FunctionError> {
-        let message = format!("The purlin provider has no function {name}.");
-        Err(FunctionError { message, argument: None })
-    }
-
     async fn interrupt(&self) {
         self.interrupt.cancel();
     }
-
-    async fn close(&self) {}
-}
-
-fn reply<T>(result: Result<T, Diagnostic>) -> Reply<T> {
-    result.map_or_else(Reply::failed, Reply::ok)
-}
-
-fn unsupported<T>() -> Reply<T> {
-    let detail = format!("The purlin provider has only the resource {TYPE_NAME}.");
-    Reply::failed(Diagnostic::error("Unsupported resource type").detail(detail))
 }

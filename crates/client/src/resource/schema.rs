@@ -3,8 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use purlin_model::{
-    Attribute, Block, Docs, FunctionSchema, NestedBlock, Nesting, ProviderSchema, ResourceMode,
-    Schema,
+    Attribute, Block, Docs, NestedBlock, Nesting, ProviderSchema, ResourceMode, Schema,
 };
 use purlin_value::{Str, Type, Value};
 
@@ -133,24 +132,12 @@ impl ProviderSchema for Catalog {
         Arc::new(Schema { block: Block::new(settings.map(setting), []), ..Schema::default() })
     }
 
-    fn provider_meta(&self) -> Option<Arc<Schema>> {
-        None
-    }
-
     fn resource(&self, mode: ResourceMode, type_name: &str) -> Option<Arc<Schema>> {
         (mode == ResourceMode::Managed && type_name == TYPE_NAME).then(|| ENVIRONMENT.clone())
     }
 
     fn resource_types(&self, mode: ResourceMode) -> Vec<Str> {
         Vec::from_iter((mode == ResourceMode::Managed).then(|| TYPE_NAME.into()))
-    }
-
-    fn function(&self, _: &str) -> Option<Arc<FunctionSchema>> {
-        None
-    }
-
-    fn function_names(&self) -> Vec<Str> {
-        Vec::new()
     }
 
     fn plans_destroy(&self) -> bool {

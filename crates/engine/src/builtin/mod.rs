@@ -10,11 +10,9 @@ mod tests;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use purlin_model::{
-    Applied, ApplyRequest, Attributes, FunctionError, FunctionSchema, Identity, Lease, MoveRequest,
-    PlanRequest, Planned, Problem, Provider, Recall, RemoteObject, RemoteStates, Reply,
-    ResourceMode, ResourceType,
+    Applied, ApplyRequest, Attributes, FunctionError, FunctionSchema, MoveRequest, PlanRequest,
+    Planned, Problem, Provider, RemoteObject, RemoteStates, Reply, ResourceMode, ResourceType,
 };
 use purlin_syntax::Diagnostic;
 use purlin_value::{Path, Value};
@@ -33,24 +31,16 @@ struct Builtin {
 
 #[async_trait]
 impl Provider for Builtin {
-    async fn validate_config(&self, _: Value, _: Recall) -> Reply<()> {
-        Reply::ok(())
-    }
-
-    async fn configure(&self, _: Value) -> Reply<()> {
-        Reply::ok(())
-    }
-
     async fn validate_resource(
         &self,
         mode: ResourceMode,
-        ty: ResourceType<'_>,
+        _: ResourceType<'_>,
         config: Value,
     ) -> Reply<()> {
         let problems = match mode {
             ResourceMode::Managed => data::validate(&config),
             ResourceMode::Data => remote_state::validate(&*self.remote, &config),
-            ResourceMode::Ephemeral => return no_ephemeral(ty),
+            ResourceMode::Ephemeral => Vec::new(),
         };
         Reply::new(Some(()), problems)
     }
@@ -61,11 +51,7 @@ impl Provider for Builtin {
         _: u64,
         stored: &Attributes,
     ) -> Reply<Value> {
-        data::decode(stored).map_or_else(Reply::failed, Reply::ok)
-    }
-
-    async fn upgrade_identity(&self, _: ResourceType<'_>, _: &Identity) -> Reply<Option<Identity>> {
-        Reply::ok(None)
+        Reply::of(data::decode(stored))
     }
 
     async fn read(
@@ -74,20 +60,23 @@ impl Provider for Builtin {
         current: RemoteObject,
         _: Option<Value>,
     ) -> Reply<RemoteObject> {
-        Reply::ok(object(current.value))
+        Reply::ok(RemoteObject::plain(current.value))
     }
 
     async fn plan(&self, _: ResourceType<'_>, request: PlanRequest) -> Reply<Planned> {
         let (planned, requires_replace) = data::plan(&request.prior.value, request.proposed);
-        Reply::ok(Planned { object: object(planned), requires_replace, legacy: false })
+        Reply::ok(Planned { object: RemoteObject::plain(planned), requires_replace, legacy: false })
     }
 
     async fn apply(&self, _: ResourceType<'_>, request: ApplyRequest) -> Reply<Applied> {
-        Reply::ok(Applied { object: object(data::apply(request.planned.value)), legacy: false })
+        Reply::ok(Applied {
+            object: RemoteObject::plain(data::apply(request.planned.value)),
+            legacy: false,
+        })
     }
 
     async fn import(&self, ty: ResourceType<'_>, id: &str) -> Reply<Vec<(String, RemoteObject)>> {
-        Reply::ok(vec![(ty.name.to_owned(), object(data::import(id)))])
+        Reply::ok(vec![(ty.name.to_owned(), RemoteObject::plain(data::import(id)))])
     }
 
     async fn move_state(
@@ -96,9 +85,10 @@ impl Provider for Builtin {
         request: MoveRequest<'_>,
     ) -> Reply<RemoteObject> {
         match data::move_from(request.type_name, request.attributes) {
-            Ok(value) => {
-                Reply::ok(RemoteObject { private: request.private.clone(), ..object(value) })
-            }
+            Ok(value) => Reply::ok(RemoteObject {
+                private: request.private.clone(),
+                ..RemoteObject::plain(value)
+            }),
             Err(error) => Reply::failed(error),
         }
     }
@@ -113,18 +103,6 @@ impl Provider for Builtin {
         remote_state::read(&*self.remote, &config, reader).await
     }
 
-    async fn open_ephemeral(&self, ty: ResourceType<'_>, _: Value) -> Reply<(Value, Lease)> {
-        no_ephemeral(ty)
-    }
-
-    async fn renew_ephemeral(&self, ty: ResourceType<'_>, _: Bytes) -> Reply<Lease> {
-        no_ephemeral(ty)
-    }
-
-    async fn close_ephemeral(&self, ty: ResourceType<'_>, _: Bytes) -> Reply<()> {
-        no_ephemeral(ty)
-    }
-
     async fn function(&self, name: &str) -> Reply<Option<Arc<FunctionSchema>>> {
         Reply::ok(functions::schema(name))
     }
@@ -137,19 +115,6 @@ impl Provider for Builtin {
     ) -> Result<Value, FunctionError> {
         functions::call(name, &args)
     }
-
-    async fn interrupt(&self) {}
-
-    async fn close(&self) {}
-}
-
-fn object(value: Value) -> RemoteObject {
-    RemoteObject { value, private: Bytes::new(), identity: None }
-}
-
-fn no_ephemeral<T>(ty: ResourceType<'_>) -> Reply<T> {
-    let detail = format!("The built-in provider has no ephemeral resource type {:?}.", ty.name);
-    Reply::failed(Diagnostic::error("Unsupported resource type").detail(detail))
 }
 
 fn about_argument(name: &str, diagnostic: Diagnostic) -> Problem {

@@ -57,10 +57,6 @@ impl ProviderSchema for BuiltinSchema {
         Arc::default()
     }
 
-    fn provider_meta(&self) -> Option<Arc<Schema>> {
-        None
-    }
-
     fn resource(&self, mode: ResourceMode, type_name: &str) -> Option<Arc<Schema>> {
         let (name, schema) = resource_type(mode)?;
         (name == type_name).then(|| Arc::clone(schema))

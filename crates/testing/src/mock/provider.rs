@@ -8,8 +8,7 @@ use purlin_config::{Mock, MockValues};
 use purlin_engine::{empty_object, null_write_only};
 use purlin_model::{
     Applied, ApplyRequest, Attributes, FunctionError, FunctionSchema, Identity, Lease, MoveRequest,
-    PlanRequest, Planned, Provider, ProviderAddr, Recall, RemoteObject, Reply, ResourceMode,
-    ResourceType,
+    PlanRequest, Planned, Provider, ProviderAddr, RemoteObject, Reply, ResourceMode, ResourceType,
 };
 use purlin_syntax::Diagnostic;
 use purlin_value::Value;
@@ -20,6 +19,7 @@ use super::compose::compose;
 pub(super) struct MockProvider {
     pub(super) provider: ProviderAddr,
     /// The real provider, never configured, validates, upgrades stored objects and calls functions.
+    /// It is shared by all mocks, and outlives them.
     pub(super) real: Arc<RealProviders>,
     pub(super) given: Given,
 }
@@ -67,20 +67,8 @@ impl MockProvider {
     }
 }
 
-fn object(value: Value) -> RemoteObject {
-    RemoteObject { value, private: Bytes::new(), identity: None }
-}
-
 #[async_trait]
 impl Provider for MockProvider {
-    async fn validate_config(&self, _: Value, _: Recall) -> Reply<()> {
-        Reply::ok(())
-    }
-
-    async fn configure(&self, _: Value) -> Reply<()> {
-        Reply::ok(())
-    }
-
     async fn validate_resource(
         &self,
         mode: ResourceMode,
@@ -117,8 +105,11 @@ impl Provider for MockProvider {
     }
 
     async fn plan(&self, ty: ResourceType<'_>, request: PlanRequest) -> Reply<Planned> {
-        let planned =
-            |value| Planned { object: object(value), requires_replace: Vec::new(), legacy: false };
+        let planned = |value| Planned {
+            object: RemoteObject::plain(value),
+            requires_replace: Vec::new(),
+            legacy: false,
+        };
         if request.config.is_null() {
             return Reply::ok(planned(request.config));
         }
@@ -130,7 +121,7 @@ impl Provider for MockProvider {
     }
 
     async fn import(&self, ty: ResourceType<'_>, _: &str) -> Reply<Vec<(String, RemoteObject)>> {
-        let imported = |value| vec![(ty.name.to_owned(), object(value))];
+        let imported = |value| vec![(ty.name.to_owned(), RemoteObject::plain(value))];
         self.answer(ResourceMode::Managed, ty, &empty_object(&ty.schema.block), imported)
     }
 
@@ -179,9 +170,4 @@ impl Provider for MockProvider {
         })?;
         real.call_function(name, schema, args).await
     }
-
-    async fn interrupt(&self) {}
-
-    /// The real provider is shared by all mocks, and outlives them.
-    async fn close(&self) {}
 }
