@@ -7,7 +7,7 @@ use purlin_lang::TypeConstraint;
 use purlin_model::{BlockAddr, Constraints, ProviderAddr, ResourceName, Target};
 use purlin_syntax::ast::{Expr, Ident};
 use purlin_syntax::{Attribute, Body, FileId, Span};
-use purlin_value::{Path, Str, Value};
+use purlin_value::{Marks, Path, Str, Value};
 
 use crate::{Mock, RolloutBlock, TestNames};
 
@@ -51,13 +51,6 @@ impl Module {
             None => ProviderAddr::implied(local_name),
         }
     }
-
-    /// The name by which this module knows a provider.
-    pub fn local_name_for(&self, provider: &ProviderAddr) -> Str {
-        let declared =
-            self.required_providers.iter().find(|(_, required)| required.provider == *provider);
-        declared.map_or(&provider.name, |(name, _)| name).clone()
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -96,6 +89,16 @@ impl Variable {
             span,
         }
     }
+
+    /// Whether its value must stay out of messages.
+    pub fn is_secret(&self) -> bool {
+        self.sensitive || self.ephemeral
+    }
+
+    /// What the declaration adds to its value.
+    pub fn marks(&self) -> Marks {
+        declared_marks(self.sensitive, self.ephemeral)
+    }
 }
 
 /// How the text of `-var` or `TF_VAR_*` is read.
@@ -132,6 +135,18 @@ pub struct Output {
     pub depends_on: Vec<Expr>,
     pub preconditions: Vec<Condition>,
     pub span: Span,
+}
+
+impl Output {
+    /// What the declaration adds to its value.
+    pub fn marks(&self) -> Marks {
+        declared_marks(self.sensitive, self.ephemeral)
+    }
+}
+
+fn declared_marks(sensitive: bool, ephemeral: bool) -> Marks {
+    let mark_if = |is_set, mark| if is_set { mark } else { Marks::NONE };
+    mark_if(sensitive, Marks::SENSITIVE) | mark_if(ephemeral, Marks::EPHEMERAL)
 }
 
 #[derive(Clone, Debug)]
@@ -199,7 +214,7 @@ pub struct Resource {
 
 impl Resource {
     /// Whether the block has a `provider` argument.
-    pub fn names_provider(&self) -> bool {
+    pub(crate) fn names_provider(&self) -> bool {
         self.provider.span != self.span
     }
 }

@@ -19,6 +19,7 @@ mod saved;
 mod statics;
 mod testing;
 mod tree;
+mod walk;
 
 pub use blocks::*;
 pub use files::{DiskFiles, Files};

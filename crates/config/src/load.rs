@@ -1,27 +1,20 @@
-//! Builds the tree of modules, parsing each folder once.
+//! Reads the modules of a configuration, parsing each folder once.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use purlin_lang::Functions;
 use purlin_model::{Constraints, ModulePath};
-use purlin_syntax::ast::Expr;
 use purlin_syntax::{Diagnostic, Diagnostics, Span};
-use purlin_value::{Kind, Str, Type, Value, convert};
+use purlin_value::{Str, Value};
 
-use crate::calls::check_arguments;
 use crate::decode::{Decoded, Extent, decode};
 use crate::files::join;
 use crate::folder::parse_folder;
 use crate::providers::check_providers;
-use crate::requirements::{check_required_version, constraints_from};
-use crate::statics::needed_by;
-use crate::{Config, Files, Module, ModuleCall, ModuleNode, StaticScope, Variable, VersionPolicy};
-
-const MAX_MODULE_DEPTH: usize = 100;
-
-/// A few modules that each call the next several times make a tree too large to hold.
-const MAX_MODULE_CALLS: usize = 100_000;
+use crate::requirements::check_required_version;
+use crate::walk::walk;
+use crate::{Config, Files, Module, ModuleNode, StaticScope, Variable, VersionPolicy};
 
 #[derive(Clone, Copy)]
 pub struct LoadOptions<'a> {
@@ -115,35 +108,19 @@ impl<'a> Loader<'a> {
         let options = self.options;
         let module = self.root_module(dir, problems)?;
         let scope = StaticScope::root(options.functions, options.workspace, &module, dir, values);
-        let mut walk = Walk {
-            loader: self,
-            locator,
-            problems: Diagnostics::new(),
-            calls: 0,
-            checked: HashSet::new(),
-            complete: true,
-            put_off: false,
-        };
-        let mut children = walk.children(&ModulePath::root(), &scope);
-        while children.is_ok() && walk.put_off {
-            walk.locator.catch_up();
-            (walk.calls, walk.complete, walk.put_off) = (0, true, false);
-            children = walk.children(&ModulePath::root(), &scope);
-        }
-        let (mut found, complete) = (walk.problems, walk.complete);
-        let config =
-            children.map_err(|limit| found.push(limit)).ok().filter(|_| complete).map(|children| {
-                let (path, dir, module) = (ModulePath::root(), dir.to_owned(), module.clone());
-                let root = Arc::new(ModuleNode {
-                    path,
-                    dir,
-                    module,
-                    children,
-                    source: Str::default(),
-                    version: None,
-                });
-                Config { root, sources: options.files.sources().clone(), purpose: options.purpose }
+        let (children, mut found) = walk(self, locator, &scope);
+        let config = children.map(|children| {
+            let (path, dir, module) = (ModulePath::root(), dir.to_owned(), module.clone());
+            let root = Arc::new(ModuleNode {
+                path,
+                dir,
+                module,
+                children,
+                source: Str::default(),
+                version: None,
             });
+            Config { root, sources: options.files.sources().clone(), purpose: options.purpose }
+        });
         config.iter().for_each(|config| check_providers(config, &mut found));
         if let Some(config) = config.as_ref().filter(|_| options.purpose != Purpose::Inspect) {
             config.check_rollouts(&mut found);
@@ -185,7 +162,7 @@ impl<'a> Loader<'a> {
             .map_err(|error| unreadable(&dir, &error).at(request.span).into())
     }
 
-    fn module(
+    pub(crate) fn module(
         &mut self,
         dir: &str,
         call: Option<Span>,
@@ -231,127 +208,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// One pass over the tree. An `Err` is a limit, which ends it.
-struct Walk<'a, 'l> {
-    loader: &'a mut Loader<'l>,
-    locator: &'a mut dyn ModuleLocator,
-    problems: Diagnostics,
-    calls: usize,
-    /// The calls whose arguments have been checked, and the folder that they were checked against.
-    checked: HashSet<(Span, String)>,
-    complete: bool,
-    /// Whether the locator has put off a call.
-    put_off: bool,
-}
-
-impl Walk<'_, '_> {
-    fn children(
-        &mut self,
-        path: &ModulePath,
-        scope: &StaticScope,
-    ) -> Result<BTreeMap<Str, Arc<ModuleNode>>, Diagnostic> {
-        for for_each in scope.module.providers.values().filter_map(|block| block.for_each.as_ref())
-        {
-            self.problems.take(check_for_each(for_each, scope));
-        }
-        let mut children = BTreeMap::new();
-        for (name, call) in &scope.module.calls {
-            let path = path.child(name.clone());
-            self.count(&path, call)?;
-            let Some(mut node) = self.child(path, call, scope) else {
-                self.complete = false;
-                continue;
-            };
-            let inner = scope.child(call, &node.module, &node.dir);
-            for variable in node.module.variables.values().filter(|variable| variable.constant) {
-                self.problems.take(
-                    inner.variable(variable).map_err(|problem| needed_by(problem, variable.span)),
-                );
-            }
-            node.children = self.children(&node.path, &inner)?;
-            children.insert(name.clone(), Arc::new(node));
-        }
-        Ok(children)
-    }
-
-    fn count(&mut self, path: &ModulePath, call: &ModuleCall) -> Result<(), Diagnostic> {
-        self.calls += 1;
-        let problem = if path.0.len() > MAX_MODULE_DEPTH {
-            let detail = format!("Modules may nest at most {MAX_MODULE_DEPTH} levels deep.");
-            Diagnostic::error("Modules nested too deep")
-                .detail(detail)
-                .hint("Check for a module that calls itself.")
-        } else if self.calls > MAX_MODULE_CALLS {
-            let detail = format!(
-                "A configuration may make at most {MAX_MODULE_CALLS} module calls, counting those inside modules."
-            );
-            Diagnostic::error("Too many module calls").detail(detail)
-        } else {
-            return Ok(());
-        };
-        Err(problem.at(call.span))
-    }
-
-    /// The called module, without its own children yet.
-    fn child(
-        &mut self,
-        path: ModulePath,
-        call: &ModuleCall,
-        scope: &StaticScope,
-    ) -> Option<ModuleNode> {
-        let (source, version) =
-            (self.problems.take(source(call, scope)), self.problems.take(version(call, scope)));
-        let (source, version) = (source?, version?);
-        let request = ModuleRequest {
-            path: &path,
-            source: &source,
-            version: version.as_ref(),
-            span: call.span,
-            source_span: call.source.span,
-        };
-        if !is_local(&source) && self.locator.puts_off(&request) {
-            self.put_off = true;
-            return None;
-        }
-        let dir = self.problems.take(self.loader.locate(&request, scope.dir, self.locator))?;
-        let module = self.loader.module(&dir, Some(call.span), &mut self.problems)?;
-        if self.loader.options.purpose != Purpose::Inspect
-            && self.checked.insert((call.span, dir.clone()))
-        {
-            check_arguments(call, &module, &mut self.problems);
-        }
-        Some(ModuleNode { path, dir, module, children: BTreeMap::new(), source, version })
-    }
-}
-
-fn is_local(source: &str) -> bool {
+pub(crate) fn is_local(source: &str) -> bool {
     ["./", "../", ".\\", "..\\"].iter().any(|prefix| source.starts_with(prefix))
-}
-
-fn source(call: &ModuleCall, scope: &StaticScope) -> Result<Str, Diagnostic> {
-    let value = scope.public_value(&call.source, "module source")?;
-    let text = convert(&value, &Type::String).ok().and_then(|value| value.as_str().map(Str::from));
-    text.ok_or_else(|| {
-        Diagnostic::error("Invalid module source")
-            .at(call.source.span)
-            .detail("It must be a string.")
-    })
-}
-
-fn version(call: &ModuleCall, scope: &StaticScope) -> Result<Option<Constraints>, Diagnostic> {
-    let Some(expr) = &call.version else { return Ok(None) };
-    let constraints = constraints_from(&scope.public_value(expr, "module version")?, expr.span)?;
-    Ok(Some(constraints).filter(|constraints| !constraints.is_empty()))
-}
-
-fn check_for_each(expr: &Expr, scope: &StaticScope) -> Result<(), Diagnostic> {
-    match scope.public_value(expr, "for_each argument")?.kind() {
-        Kind::Map(_) | Kind::Object(_) => Ok(()),
-        Kind::Set(keys) if keys.iter().all(|key| key.as_str().is_some()) => Ok(()),
-        _ => Err(Diagnostic::error("Invalid for_each argument")
-            .at(expr.span)
-            .detail("It must be a map or a set of strings.")),
-    }
 }
 
 fn root_only_blocks(module: &Module) -> impl Iterator<Item = Diagnostic> {

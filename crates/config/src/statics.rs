@@ -204,9 +204,7 @@ fn prepare(variable: &Variable, given: &Value, span: Span) -> Outcome {
         let detail = format!("The value for var.{} does not suit it: {reason}.", variable.name);
         Diagnostic::error("Invalid value for variable").at(span).detail(detail)
     };
-    let marks = [(variable.sensitive, Marks::SENSITIVE), (variable.ephemeral, Marks::EPHEMERAL)];
-    let marks: Marks =
-        marks.into_iter().filter(|(wanted, _)| *wanted).map(|(_, mark)| mark).collect();
+    let marks = variable.marks();
     let value = variable
         .constraint
         .apply(&given.clone().with_marks(marks))

@@ -18,8 +18,8 @@ use purlin_value::{Marks, Value};
 use crate::apply::{Extent, carry_out};
 use crate::context::compile;
 use crate::existing::Existing;
-use crate::providers::Unconfigured;
 use crate::session::Session;
+use crate::unconfigured::Unconfigured;
 use crate::{ApplyOutcome, Context, Inputs, Inspector};
 
 /// Sees the objects as they would be after applying the plan.
@@ -81,20 +81,20 @@ async fn look(
     }
     let existing =
         Existing { session: session.clone(), state: Arc::new(state), opens_ephemerals: false };
-    let run = session.evaluate(Arc::new(Planned { existing, changes }), settings);
+    let run = session.evaluate(Arc::new(AsPlanned { existing, changes }), settings);
     run.finished().await;
     run.take_problems();
     Some(Inspector { session, unconfigured, run })
 }
 
-struct Planned {
+struct AsPlanned {
     existing: Existing,
     /// `None` for an instance that goes.
     changes: BTreeMap<ResourceAddr, BTreeMap<InstanceKey, Option<Value>>>,
 }
 
 #[async_trait]
-impl Host for Planned {
+impl Host for AsPlanned {
     async fn instance(&self, instance: &Instance) -> Result<Outcome, Failed> {
         let addr = instance.addr();
         match self.changes.get(&addr.resource_addr()).and_then(|changes| changes.get(&addr.key)) {

@@ -5,9 +5,11 @@ use purlin_model::{Operation, RemoteObject, Reply, ResourceMode, Schema};
 use purlin_syntax::{Diagnostics, Severity};
 use purlin_value::Value;
 
+use crate::marks::with_schema_marks;
 use crate::object;
-use crate::site::{Site, object_id};
-use crate::stored::{Live, with_schema_marks};
+use crate::progress::object_id;
+use crate::site::Site;
+use crate::stored::Live;
 use crate::validate::misplaced_ephemerals;
 
 impl Site<'_> {
@@ -44,11 +46,7 @@ impl Site<'_> {
                 "gave a null or partly unknown result",
             ));
         }
-        Ok(Some(Live::new(RemoteObject {
-            value: value.mark_paths(&marks),
-            private: Default::default(),
-            identity: None,
-        })))
+        Ok(Some(Live::new(RemoteObject::plain(value.mark_paths(&marks)))))
     }
 
     fn fail_check(&self, ready: &Ready<'_>, mut problems: Diagnostics) -> Result<(), Failed> {

@@ -5,9 +5,10 @@ use purlin_eval::Failed;
 use purlin_model::{PlanRequest, Planned, RemoteObject, Stint};
 use purlin_value::{Path, Value};
 
+use crate::marks::{mark_like, sensitive_paths};
 use crate::object;
 use crate::site::Site;
-use crate::stored::{Live, mark_like, sensitive_paths};
+use crate::stored::Live;
 
 /// What it takes to bring an object in line with its configuration.
 pub(crate) struct Diff {
@@ -148,7 +149,7 @@ impl Site<'_> {
     }
 
     fn nothing(&self) -> RemoteObject {
-        RemoteObject { value: self.null(), private: bytes::Bytes::new(), identity: None }
+        RemoteObject::plain(self.null())
     }
 
     fn ignored(&self) -> Ignored {

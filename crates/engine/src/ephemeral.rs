@@ -10,8 +10,9 @@ use rustc_hash::FxHashMap;
 use tokio::sync::OnceCell;
 
 use crate::data::unread;
+use crate::progress::Progress;
 use crate::session::Session;
-use crate::site::{Progress, Site};
+use crate::site::Site;
 
 pub(crate) struct Leases(FxHashMap<NodeId, Block>);
 

@@ -60,14 +60,14 @@ impl Focus for Excluding {
 
 /// What a plan took in.
 #[derive(Default)]
-pub(crate) struct Planned {
+pub(crate) struct InPlan {
     calls: FxHashSet<(ModuleAddr, Str)>,
     resources: FxHashSet<ResourceAddr>,
     instances: FxHashSet<InstanceAddr>,
     outputs: FxHashSet<Str>,
 }
 
-impl Planned {
+impl InPlan {
     pub(crate) fn of(plan: &Plan) -> Self {
         let outputs = plan.outputs.keys().cloned().collect();
         let mut planned = Self { outputs, ..Self::default() };
@@ -85,7 +85,7 @@ impl Planned {
     }
 }
 
-impl Focus for Planned {
+impl Focus for InPlan {
     fn call(&self, module: &ModuleAddr, name: &str) -> Interest {
         wanted_if(self.calls.contains(&(module.clone(), name.into())))
     }

@@ -17,11 +17,12 @@ use purlin_value::{Str, Value};
 use crate::context::compile;
 use crate::data::unread;
 use crate::existing::Existing;
+use crate::marks::{mark_sensitive, sensitive_paths};
 use crate::plan::store_output;
-use crate::providers::Unconfigured;
 use crate::session::{Session, tidy};
 use crate::site::Site;
-use crate::stored::{Live, mark_sensitive, sensitive_paths};
+use crate::stored::Live;
+use crate::unconfigured::Unconfigured;
 use crate::{Context, Inputs};
 
 /// The `import` command: gives the state with the object in it.

@@ -11,8 +11,8 @@ use purlin_value::Value;
 
 use crate::context::compile;
 use crate::existing::Existing;
-use crate::providers::Unconfigured;
 use crate::session::{Session, tidy};
+use crate::unconfigured::Unconfigured;
 use crate::{Context, Inputs};
 
 /// Evaluates expressions in the root module, over stored objects.

@@ -17,15 +17,18 @@ mod generate;
 mod import;
 mod inspect;
 mod machines;
+mod marks;
 mod moves;
 mod object;
 mod plan;
 mod postponed;
+mod progress;
 mod providers;
 mod session;
 mod site;
 mod stored;
 mod strays;
+mod unconfigured;
 mod validate;
 
 pub use apply::{ApplyOutcome, apply};

@@ -13,7 +13,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::context::Compiled;
 use crate::ephemeral::Leases;
 use crate::postponed::Postponed;
-use crate::providers::{Providers, Unconfigured};
+use crate::providers::Providers;
+use crate::unconfigured::Unconfigured;
 use crate::{Context, Inputs};
 
 pub(crate) struct Session {

@@ -1,18 +1,18 @@
 //! Calls a provider about one object, and reports what it answers at the right place.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use purlin_eval::{Evaluation, Failed, ProvisionerExpr, Ready, ResourceBlock};
 use purlin_model::{
-    DeferralReason, Event, ObjectAddr, ObjectId, Operation, Problem, Provider,
-    ProviderInstanceAddr, Reply, ResourceType, Schema,
+    DeferralReason, ObjectAddr, ObjectId, Operation, Problem, Provider, ProviderInstanceAddr,
+    Reply, ResourceType, Schema,
 };
 use purlin_syntax::{Diagnostic, Diagnostics};
-use purlin_value::{Kind, PathError, Value};
+use purlin_value::{PathError, Value};
 use tokio::sync::SemaphorePermit;
 
 use crate::object;
+use crate::progress::Progress;
 use crate::session::Session;
 
 pub(crate) struct Site<'a> {
@@ -149,7 +149,7 @@ impl<'a> Site<'a> {
 
     pub(crate) fn locate(&self, problems: Vec<Problem>) -> Diagnostics {
         let place = |Problem { diagnostic, path }| {
-            let diagnostic: Diagnostic = diagnostic;
+            let diagnostic = self.run.without_secrets(diagnostic);
             diagnostic.at(self.block.map(|block| block.span_of(path.as_ref()))).about(self.addr)
         };
         problems.into_iter().map(place).collect()
@@ -207,74 +207,12 @@ impl<'a> Site<'a> {
 
     /// The value with the marks that its schema asks for.
     pub(crate) fn mark(&self, value: &Value) -> Value {
-        crate::stored::with_schema_marks(&self.schema, value)
+        let marked = crate::marks::with_schema_marks(&self.schema, value);
+        self.run.note_secrets(&marked);
+        marked
     }
 
     pub(crate) fn normalize(&self, value: &Value) -> Value {
         object::normalize_legacy(&self.schema.block, value)
-    }
-}
-
-/// An operation that users have been told has started.
-pub(crate) struct Progress<'a> {
-    session: &'a Session,
-    pub(crate) addr: &'a ObjectAddr,
-    operation: Operation,
-    started: Instant,
-}
-
-impl<'a> Progress<'a> {
-    pub(crate) fn start(
-        session: &'a Session,
-        addr: &'a ObjectAddr,
-        operation: Operation,
-        id: Option<ObjectId>,
-    ) -> Self {
-        session.context.observer.event(Event::Started { addr, operation, id: id.as_ref() });
-        Self { session, addr, operation, started: Instant::now() }
-    }
-
-    pub(crate) fn finish(self, id: Option<ObjectId>) {
-        let Self { session, addr, operation, started } = self;
-        session.context.observer.event(Event::Finished {
-            addr,
-            operation,
-            id: id.as_ref(),
-            elapsed: started.elapsed(),
-        });
-    }
-
-    pub(crate) fn fail(self) {
-        let Self { session, addr, operation, started } = self;
-        session.context.observer.event(Event::Failed {
-            addr,
-            operation,
-            elapsed: started.elapsed(),
-        });
-    }
-}
-
-/// What people recognise an object by, unless it gives away a secret. The value must carry its marks.
-pub(crate) fn object_id(object: &Value) -> Option<ObjectId> {
-    let shown = |attribute| match object.get(attribute).filter(|value| !value.is_marked())?.kind() {
-        Kind::String(text) if !object.is_marked() && !echoes_secret(text, object, false) => {
-            Some(ObjectId { attribute, value: text.clone() })
-        }
-        _ => None,
-    };
-    shown("id").or_else(|| shown("name"))
-}
-
-/// Providers often build an id from an argument, and marks do not pass through them.
-fn echoes_secret(text: &str, value: &Value, is_secret: bool) -> bool {
-    /// A shorter secret turns up inside ids by chance.
-    const MIN_CONTAINED: usize = 6;
-    let is_secret = is_secret || value.is_marked();
-    match value.as_str() {
-        Some(part) => {
-            is_secret && (part == text || (part.len() >= MIN_CONTAINED && text.contains(part)))
-        }
-        None if !is_secret && value.deep_marks().is_empty() => false,
-        None => value.children().iter().any(|child| echoes_secret(text, child, is_secret)),
     }
 }

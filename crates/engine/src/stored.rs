@@ -10,10 +10,12 @@ use purlin_model::{
     State,
 };
 use purlin_syntax::Diagnostic;
-use purlin_value::{Marks, Path, Value, json};
+use purlin_value::{Marks, Value, json};
 
+use crate::marks::{mark_sensitive, sensitive_paths, with_schema_marks};
 use crate::object;
-use crate::site::{Site, object_id};
+use crate::progress::object_id;
+use crate::site::Site;
 
 /// An object in the form of its current schema.
 #[derive(Clone)]
@@ -151,29 +153,6 @@ impl Site<'_> {
             create_before_destroy: live.create_before_destroy,
         })))
     }
-}
-
-/// Gives an object the marks of its configuration that keep a value from being shown.
-pub(crate) fn mark_like(value: &Value, config: &Value) -> Value {
-    let mut paths = config.marked_paths();
-    paths.iter_mut().for_each(|(_, marks)| *marks = *marks & (Marks::SENSITIVE | Marks::CONCEALED));
-    value.mark_paths(&paths)
-}
-
-pub(crate) fn sensitive_paths(value: &Value) -> impl Iterator<Item = Path> + use<> {
-    value
-        .marked_paths()
-        .into_iter()
-        .filter(|(_, marks)| marks.contains(Marks::SENSITIVE))
-        .map(|(path, _)| path)
-}
-
-pub(crate) fn mark_sensitive(value: &Value, paths: impl IntoIterator<Item = Path>) -> Value {
-    value.mark_paths(&Vec::from_iter(paths.into_iter().map(|path| (path, Marks::SENSITIVE))))
-}
-
-pub(crate) fn with_schema_marks(schema: &Schema, value: &Value) -> Value {
-    mark_sensitive(value, object::sensitive_paths(&schema.block, value))
 }
 
 /// The value of an instance that no provider is asked about. It is unknown if it does not fit today's schema.

@@ -15,9 +15,9 @@ use purlin_syntax::{Diagnostic, Diagnostics};
 use purlin_value::{Marks, Value};
 
 use crate::context::{Compiled, compile};
-use crate::providers::{self, Unconfigured};
 use crate::session::{Session, tidy};
-use crate::{Context, Inputs, object};
+use crate::unconfigured::Unconfigured;
+use crate::{Context, Inputs, object, providers};
 
 pub async fn validate(context: &Context) -> Diagnostics {
     let mut problems = Diagnostics::new();
@@ -123,7 +123,8 @@ impl Validator {
         let reply =
             provider.validate_resource(addr.resource.mode, ty, config.unmark_deep().0).await;
         let place = |problem: Problem| {
-            problem.diagnostic.at(block.span_of(problem.path.as_ref())).about(addr)
+            let span = block.span_of(problem.path.as_ref());
+            run.without_secrets(problem.diagnostic).at(span).about(addr)
         };
         run.report(reply.problems.into_iter().map(place).collect::<Diagnostics>())
     }

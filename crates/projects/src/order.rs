@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use purlin_backend::StateId;
-use purlin_model::{Need, NeedReason, Project};
+use purlin_model::{Need, NeedReason, Project, dependency_order};
 use purlin_syntax::{Diagnostic, Diagnostics};
 use purlin_workdir::Outcome;
 
@@ -81,7 +81,8 @@ fn infer_needs(members: &mut [Member]) {
 /// Sorts the members by their order, and fills in all that follows from their needs and groups.
 pub(crate) fn arrange(members: &mut [Member]) -> Outcome<()> {
     link(members)?;
-    let mut sorted = topological(members)?;
+    let sorted = dependency_order(members.len(), |at| members[at].needs.iter().copied());
+    let mut sorted = sorted.map_err(|round| cycle(members, &round))?;
     for &at in &sorted {
         let latest = members[at].needs.iter().copied().max_by_key(|&need| members[need].group);
         let least = latest.map(|need| members[need].group);
@@ -119,24 +120,6 @@ fn link(members: &mut [Member]) -> Outcome<()> {
     Ok(())
 }
 
-fn topological(members: &[Member]) -> Result<Vec<usize>, Diagnostic> {
-    let mut waiting: Vec<_> = members.iter().map(|member| member.needs.len()).collect();
-    let dependants = dependants(members);
-    let mut sorted: Vec<_> = (0..members.len()).filter(|&at| waiting[at] == 0).collect();
-    let mut next = 0;
-    while let Some(&at) = sorted.get(next) {
-        for &dependant in &dependants[at] {
-            waiting[dependant] -= 1;
-            sorted.extend((waiting[dependant] == 0).then_some(dependant));
-        }
-        next += 1;
-    }
-    match waiting.iter().position(|&count| count > 0) {
-        Some(start) => Err(cycle(members, &waiting, start)),
-        None => Ok(sorted),
-    }
-}
-
 /// For each member, those that need it.
 pub(crate) fn dependants(members: &[Member]) -> Vec<Vec<usize>> {
     let mut dependants = vec![Vec::new(); members.len()];
@@ -146,34 +129,30 @@ pub(crate) fn dependants(members: &[Member]) -> Vec<Vec<usize>> {
     dependants
 }
 
-/// Each project that still waits needs another that does, so following them must come round.
-fn cycle(members: &[Member], waiting: &[usize], mut at: usize) -> Diagnostic {
-    let (mut seen, mut lines) = (HashMap::new(), Vec::new());
-    while !seen.contains_key(&at) {
-        seen.insert(at, lines.len());
-        let Member { project, needs, .. } = &members[at];
-        let which = needs.iter().position(|&need| waiting[need] > 0).expect("it is waiting");
-        lines.push(format!("\n  {}", sentence(project, &project.needs[which])));
-        at = needs[which];
-    }
+fn cycle(members: &[Member], round: &[usize]) -> Diagnostic {
+    let next = round.iter().cycle().skip(1);
+    let line = |(&at, &next): (&usize, &usize)| {
+        format!("\n  {}", sentence(&members[at].project, &members[next].project.name))
+    };
+    let lines: String = round.iter().zip(next).map(line).collect();
     Diagnostic::error("Cycle among projects")
-        .detail(format!("Each of these waits for the next:{}", lines[seen[&at]..].concat()))
+        .detail(format!("Each of these waits for the next:{lines}"))
 }
 
 fn against_groups(project: &Project, group: i64, needed: &Member) -> Diagnostic {
     let other = &needed.project.name;
-    let need = project.needs.iter().find(|need| need.project == *other).expect("it is needed");
     Diagnostic::error("Cycle among projects").detail(format!(
         "{}. But execution_order_group runs {} in group {}, before {other} in group {}.",
-        sentence(project, need),
+        sentence(project, other),
         project.name,
         group,
         needed.group
     ))
 }
 
-fn sentence(project: &Project, need: &Need) -> String {
-    let (name, other) = (&project.name, &need.project);
+fn sentence(project: &Project, other: &str) -> String {
+    let name = &project.name;
+    let need = project.needs.iter().find(|need| need.project == other).expect("it is needed");
     match &need.reason {
         NeedReason::DependsOn => format!("{name} has {other} in its depends_on"),
         NeedReason::RemoteState(place) => format!("{name} reads the state of {other}, at {place}"),

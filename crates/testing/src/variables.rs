@@ -79,8 +79,7 @@ impl Variables<'_> {
 
 /// The value with the variable's type, if it fits, and its secrecy.
 pub(crate) fn as_declared(variable: &Variable, value: &Value) -> Value {
-    let is_secret = variable.sensitive || variable.ephemeral;
-    let marks = if is_secret { Marks::SENSITIVE } else { Marks::NONE };
+    let marks = if variable.is_secret() { Marks::SENSITIVE } else { Marks::NONE };
     variable.constraint.apply(value).unwrap_or_else(|_| value.clone()).with_marks(marks)
 }
 

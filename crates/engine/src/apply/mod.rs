@@ -1,6 +1,11 @@
 //! Carries out a plan.
+//!
+//! The configuration is evaluated again, with the [`Applier`] as its host. `schedule` runs the plan's
+//! graph beside that: it starts each delete, and lets each instance go ahead in its turn.
 
 mod converge;
+mod desired;
+mod extent;
 mod provision;
 mod remove;
 mod rollouts;
@@ -9,16 +14,17 @@ mod spread;
 mod store;
 mod trouble;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use purlin_config::{InputValue, Origin};
-use purlin_eval::{Evaluation, Host, NodeId, NodeSet, Phase};
+use purlin_eval::{Evaluation, Host, NodeId, Phase};
 use purlin_model::{
-    Action, Change, Event, Journal, ObjectAddr, ObjectId, Operation, Plan, PlanMode, ResourceMode,
-    State, Stint, Tally, Work,
+    Action, Change, Event, Journal, ObjectAddr, ObjectId, Operation, OutputValue, Plan, PlanMode,
+    ResourceMode, State, Stint, Tally, Work,
 };
 use purlin_syntax::{Diagnostic, Diagnostics};
-use purlin_value::Marks;
+use purlin_value::{Marks, Str};
 use tokio::sync::SetOnce;
 
 use self::rollouts::Roll;
@@ -27,12 +33,12 @@ use self::store::Store;
 use crate::assertions::add_visible;
 use crate::context::compile;
 use crate::existing::Existing;
-use crate::focus::Planned;
+use crate::focus::InPlan;
 use crate::plan::{Selection, store_output};
-use crate::providers::Unconfigured;
+use crate::progress::Progress;
 use crate::session::{Session, tidy};
-use crate::site::Progress;
 use crate::strays::Strays;
+use crate::unconfigured::Unconfigured;
 use crate::{Context, Inputs, Inspector};
 
 pub struct ApplyOutcome {
@@ -183,7 +189,7 @@ impl Applier {
             || is_focused
             || (plan.mode == PlanMode::Normal && self.selection.narrows(&session.program));
         settings.precise = plan.precise;
-        settings.focus = is_focused.then(|| Arc::new(Planned::of(plan)) as _);
+        settings.focus = is_focused.then(|| Arc::new(InPlan::of(plan)) as _);
         settings.allow_deferral = !plan.is_complete() && plan.mode != PlanMode::Destroy;
         settings.unknown_expansions = plan.deferred.expansions.clone();
         let settled = plan.outputs.iter().filter(|(_, change)| change.after.is_wholly_known());
@@ -237,52 +243,7 @@ impl Applier {
         }
     }
 
-    /// Only what the operations, the outputs and the conditions need is evaluated.
-    fn wanted(&self) -> NodeSet {
-        let (program, plan) = (&self.session.program, &self.plan);
-        let mut wanted = program.no_nodes();
-        wanted.extend(plan.graph.steps.iter().filter_map(|step| match step.work {
-            Work::Barrier | Work::Gate(_) => None,
-            Work::Converge(change) => self.node_of(self.change(change)),
-            Work::Remove(change) => self.provider_node(self.change(change)),
-        }));
-        if plan.mode == PlanMode::Normal {
-            wanted
-                .extend(self.selection.nodes().iter().filter(|node| program.has_conditions(*node)));
-            wanted.extend(
-                program
-                    .root_outputs()
-                    .filter(|(name, _)| plan.outputs.contains_key(*name))
-                    .map(|(_, node)| node),
-            );
-        }
-        program.add_needs(&mut wanted);
-        if plan.mode == PlanMode::Normal && self.selection.is_precise() {
-            // The focus leaves out what was not planned.
-            wanted.extend(self.selection.nodes().iter());
-        } else if plan.mode == PlanMode::Normal && !self.selection.is_everything() {
-            // As in OpenTofu, an output that uses something applied is set, with nulls for what was left out.
-            let mut changing = program.no_nodes();
-            for change in plan.changes.iter().filter(|change| change.addr.deposed.is_none()) {
-                changing.extend(self.node_of(change).filter(|node| match change.action {
-                    Action::NoOp => program.has_conditions(*node),
-                    action => !matches!(action, Action::Delete | Action::Forget),
-                }));
-            }
-            wanted.extend(program.outputs_of_partial_apply(&changing, self.selection.roots()));
-            program.add_needs_as_far_as(&mut wanted, |node| self.is_left_out(node));
-        }
-        wanted
-    }
-
-    fn is_left_out(&self, node: NodeId) -> bool {
-        self.session.program.resource(node).is_some() && !self.selection.nodes().contains(node)
-    }
-
-    fn outputs(
-        &self,
-        run: &Evaluation,
-    ) -> std::collections::BTreeMap<purlin_value::Str, purlin_model::OutputValue> {
+    fn outputs(&self, run: &Evaluation) -> BTreeMap<Str, OutputValue> {
         let (plan, declared) = (&self.plan, &self.session.context.config.root.module.outputs);
         let mut stored = plan.prior_state.outputs.clone();
         stored.retain(|name, _| {

@@ -8,7 +8,8 @@ use purlin_model::{
 
 use super::Applier;
 use crate::moves::removed_block;
-use crate::site::{Progress, Site, object_id};
+use crate::progress::{Progress, object_id};
+use crate::site::Site;
 use crate::stored::Live;
 
 impl Applier {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use tokio::task::JoinSet;
 
 use super::orphans::Leftover;
-use super::{Draft, Job, Planner, converge, outputs};
+use super::{Draft, Job, Planner, outputs, plan_once};
 use crate::existing::Existing;
 use crate::providers::Hold;
 
@@ -30,7 +30,7 @@ pub(super) async fn plan(
     });
     let plain_outputs = plain_outputs.map(|(name, _)| name.clone()).collect();
     let mut found = Diagnostics::new();
-    let refreshed = converge(job, state, &mut found).await.filter(|_| !found.has_errors());
+    let refreshed = plan_once(job, state, &mut found).await.filter(|_| !found.has_errors());
     // Its warnings are about changes that will not be made.
     problems.extend(found.into_iter().filter(|problem| problem.is_error()));
     let refreshed = refreshed?;

@@ -11,7 +11,7 @@ use purlin_model::{
 use purlin_syntax::Diagnostic;
 
 use super::Planner;
-use super::desired::protected;
+use super::managed::protected;
 use crate::moves::removed_block;
 use crate::providers::{Hold, not_present};
 use crate::site::Site;

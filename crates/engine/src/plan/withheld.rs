@@ -15,7 +15,7 @@ use purlin_value::{Marks, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ledger::Entry;
-use super::{Draft, Job, Planner, converge};
+use super::{Draft, Job, Planner, plan_once};
 use crate::stored::new_deposed_key;
 
 /// What the earlier passes of one plan have found out.
@@ -29,14 +29,14 @@ pub(super) struct Hindsight {
 
 /// Plans until no further replacement has to be held back. That changes the values which others
 /// read, and shows only once those have been planned, so it takes another pass.
-pub(super) async fn converge_around_deferred(
+pub(super) async fn plan_around_deferred(
     job: &Arc<Job>,
     state: State,
     problems: &mut Diagnostics,
 ) -> Option<Draft> {
     loop {
         let (held, mut found) = (job.hindsight.lock().held.len(), Diagnostics::new());
-        let draft = converge(job, state.clone(), &mut found).await;
+        let draft = plan_once(job, state.clone(), &mut found).await;
         if found.has_errors() || job.hindsight.lock().held.len() == held {
             problems.append(&mut found);
             return draft;

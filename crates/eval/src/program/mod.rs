@@ -1,9 +1,14 @@
 //! A configuration compiled to a graph of nodes, with every reference resolved.
 
-mod analysis;
+mod collector;
 mod compile;
 mod contributors;
+mod dependencies;
+mod gating;
+mod graph;
 mod layout;
+mod partial;
+mod provisioner;
 mod reference;
 mod resource;
 mod traversal;
@@ -17,13 +22,13 @@ use purlin_model::{BlockAddr, ModulePath, ProviderConfigAddr, Provisioners, Sche
 use purlin_syntax::{Diagnostics, Span};
 use purlin_value::Str;
 
+pub use collector::Extra;
+pub(crate) use collector::{Collector, Names};
 pub(crate) use layout::{Decl, Layout, ModuleId};
-pub use reference::Extra;
-pub(crate) use reference::{
-    Collector, Names, Reference, References, Subject, is_literal, sole_output,
-};
+pub use provisioner::ProvisionerExpr;
+pub(crate) use reference::{Reference, References, Subject, is_literal, sole_output};
+pub use resource::ResourceBlock;
 pub(crate) use resource::{ProviderKey, TriggerExpr};
-pub use resource::{ProvisionerExpr, ResourceBlock};
 
 /// A variable, local, output, resource, module call, provider, check or import, at one place in
 /// the module tree and before repetition.
@@ -77,7 +82,7 @@ pub struct Program {
     /// Every node, after all that it needs.
     order: Vec<NodeId>,
     dependents: OnceLock<Vec<Vec<(NodeId, NeedKind)>>>,
-    text_order: OnceLock<analysis::TextOrder>,
+    text_order: OnceLock<dependencies::TextOrder>,
     removed: Vec<(Arc<Removed>, Vec<ProvisionerExpr>)>,
 }
 
@@ -161,7 +166,7 @@ impl Program {
     ) -> Option<Program> {
         let layout = Layout::new(config, environment, problems);
         let compile::Compiled { nodes, removed } = compile::compile(&layout, environment, problems);
-        let order = problems.take(analysis::order(&layout, &nodes))?;
+        let order = problems.take(graph::order(&layout, &nodes))?;
         Some(Program {
             layout,
             nodes,

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use purlin_config::{IgnoreChanges, KeySite, Provisioner, Removed, Repetition, Resource, When};
+use purlin_config::{IgnoreChanges, KeySite, Repetition, Resource};
 use purlin_lang::BlockExpr;
 use purlin_model::{
     BlockAddr, InstanceKey, ProviderConfigAddr, ProviderInstanceAddr, ResourceName, Schema,
 };
 use purlin_syntax::ast::{Expr, ExprKind, StepKind};
-use purlin_syntax::{Body, Diagnostic, Severity, Span};
+use purlin_syntax::{Diagnostic, Severity, Span};
 use purlin_value::{Path, PathStep};
 use rustc_hash::FxHashMap;
 
@@ -34,9 +34,9 @@ pub struct ResourceBlock {
     pub(crate) references: References,
     /// The parts of the body that are the same for every instance, sorted.
     pub(crate) shared: Vec<Span>,
-    pub(super) dependencies: OnceLock<super::analysis::Dependencies>,
+    pub(super) dependencies: OnceLock<super::dependencies::Dependencies>,
     pub(super) needed_calls: OnceLock<Vec<NodeId>>,
-    pub(super) gating: OnceLock<super::analysis::Gating>,
+    pub(super) gating: OnceLock<super::gating::Gating>,
 }
 
 impl ResourceBlock {
@@ -76,22 +76,6 @@ pub(crate) enum ProviderKey {
         node: NodeId,
         depth: usize,
     },
-}
-
-pub struct ProvisionerExpr {
-    pub config: Provisioner,
-    pub provisioner: Arc<dyn purlin_model::Provisioner>,
-    pub(crate) module: ModuleId,
-    pub(crate) body: BlockExpr,
-    pub(crate) connection: Option<BlockExpr>,
-    /// Those of a destroy provisioner. The others' are among the resource's.
-    pub(crate) references: References,
-}
-
-impl ProvisionerExpr {
-    pub fn span_of(&self, path: Option<&Path>) -> Span {
-        path.and_then(|path| self.body.span_of(path)).unwrap_or(self.config.span)
-    }
 }
 
 /// One element of `replace_triggered_by`.
@@ -231,72 +215,6 @@ impl<'a> Compiler<'a> {
             return None;
         };
         Some(BlockExpr::compile(body, &schema.block, self.problems))
-    }
-
-    /// Adds the references of creation provisioners to `collector`.
-    fn provisioners(
-        &mut self,
-        module: ModuleId,
-        blocks: &[Provisioner],
-        connection: Option<&Body>,
-        collector: &mut Collector<'a>,
-    ) -> Vec<ProvisionerExpr> {
-        let known = self.environment.provisioners;
-        let mut compiled = Vec::new();
-        for config in blocks {
-            let Some(provisioner) = known.get(&config.kind.name) else {
-                self.problems.push(
-                    Diagnostic::error("Unknown provisioner")
-                        .at(config.kind.span)
-                        .detail(format!("The provisioners are: {}.", known.names().join(", ")))
-                        .suggest(&config.kind.name, known.names()),
-                );
-                continue;
-            };
-            let body = BlockExpr::compile(&config.body, provisioner.schema(), self.problems);
-            let connection = connection
-                .into_iter()
-                .chain(&config.connection)
-                .cloned()
-                .reduce(|a, b| a.overridden_by(b));
-            let connection = connection
-                .map(|body| BlockExpr::compile(&body, known.connection_schema(), self.problems));
-            let mut own =
-                Collector::new(self.layout, module, Names { each_value: false, ..collector.names });
-            let target = if config.when == When::Destroy { &mut own } else { &mut *collector };
-            std::iter::once(&body).chain(&connection).for_each(|block| target.block(block));
-            let references = own.finish(self.problems);
-            compiled.push(ProvisionerExpr {
-                config: config.clone(),
-                provisioner,
-                module,
-                body,
-                connection,
-                references,
-            });
-        }
-        compiled
-    }
-
-    pub(super) fn removed_blocks(
-        &mut self,
-        module: ModuleId,
-    ) -> Vec<(Arc<Removed>, Vec<ProvisionerExpr>)> {
-        let layout = self.layout;
-        let names = Names { count: true, each_key: true, self_object: true, ..Names::default() };
-        let compile = |removed: &Arc<Removed>| {
-            let mut collector = Collector::new(layout, module, names);
-            (
-                removed.clone(),
-                self.provisioners(
-                    module,
-                    &removed.provisioners,
-                    removed.connection.as_ref(),
-                    &mut collector,
-                ),
-            )
-        };
-        layout.module(module).config.module.removed.iter().map(compile).collect()
     }
 }
 

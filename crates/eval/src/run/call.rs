@@ -137,7 +137,7 @@ impl Evaluation {
     ) -> Result<Slot, Failed> {
         let program = &self.0.program;
         let compiled = &program.nodes[node.index()];
-        let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
+        let mut scope = Bound::of_node(self, frame, node);
         let target = || Target::Module(frame.addr.child(config.name.clone(), InstanceKey::None));
         let keys = match scope.expand_or_defer(target, &config.repetition, true, &mut waits).await {
             _ if self.phase() == Phase::Validate => {

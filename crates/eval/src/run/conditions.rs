@@ -7,7 +7,7 @@ use purlin_value::{Kind, Marks, Type, Value, convert};
 
 use super::checks::subject_of;
 use super::frame::{Frame, Slot};
-use super::scope::{Bound, Repeat};
+use super::scope::Bound;
 use super::steps::{Flow, Waits};
 use super::{Evaluation, Failed, Phase};
 use crate::NodeId;
@@ -193,8 +193,7 @@ impl Evaluation {
         {
             instances.outcome(&InstanceKey::None).await.transpose()?;
         }
-        let mut scope =
-            Bound::new(self, frame, &program.nodes[node.index()].references, Repeat::NONE);
+        let mut scope = Bound::of_node(self, frame, node);
         scope.resolve(true, &mut waits).await?;
         // Its data source may have failed it already.
         if !self.0.checks.has_failed(node, &frame.addr) {

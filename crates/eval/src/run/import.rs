@@ -52,8 +52,7 @@ impl Evaluation {
         if self.phase() != Phase::Plan {
             return Ok(Slot::Done);
         }
-        let mut scope =
-            Bound::new(self, frame, &self.0.program.nodes[node.index()].references, Repeat::NONE);
+        let mut scope = Bound::of_node(self, frame, node);
         scope.resolve(false, &mut Waits::default()).await?;
         let keys = match &block.for_each {
             Some(expr) => scope.for_each(expr, true)?,

@@ -98,8 +98,8 @@ impl Instance {
         waits.add(each.after, EdgeReason::Reference, repetition_span);
 
         let repeat = Repeat { key: expansion.keys.keys[self.position].clone(), value: each.value };
-        let mut scope = Bound::new(&self.run, &self.frame, &block.references, repeat);
-        scope.memo = Some(&expansion.memo);
+        let mut scope =
+            Bound::new(&self.run, &self.frame, &block.references, repeat).sharing(&expansion.memo);
         scope.resolve(self.run.narrows(block), &mut waits).await?;
 
         let key = match &block.provider_key {

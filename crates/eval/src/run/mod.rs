@@ -8,6 +8,7 @@ mod countdown;
 mod deferral;
 mod demand;
 mod frame;
+mod function;
 mod health;
 mod host;
 mod import;
@@ -18,6 +19,7 @@ mod repetition;
 mod resolve;
 mod resource;
 mod scope;
+mod secrets;
 mod steps;
 mod values;
 
@@ -50,6 +52,7 @@ pub use self::provider::ProviderSettings;
 pub use self::provisioner::ProvisionerInput;
 pub use self::resource::{Instances, Presence};
 use self::scope::{Bound, Repeat};
+use self::secrets::Secrets;
 pub use self::steps::After;
 use self::steps::{Steps, Waits};
 use self::values::Conversions;
@@ -111,6 +114,7 @@ struct Run {
     steps: Steps,
     unknowns: Unknowns,
     checks: Checks,
+    secrets: Secrets,
     problems: Mutex<Diagnostics>,
 }
 
@@ -136,6 +140,7 @@ impl Evaluation {
             steps: Steps::default(),
             unknowns: Unknowns::default(),
             checks: Checks::default(),
+            secrets: Secrets::default(),
             problems: Mutex::default(),
             program,
             host,

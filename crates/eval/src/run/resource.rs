@@ -116,7 +116,7 @@ impl Evaluation {
         let program = &self.0.program;
         let (block, compiled) =
             (program.resource(node).ok_or(Failed)?, &program.nodes[node.index()]);
-        let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
+        let mut scope = Bound::of_node(self, frame, node);
         let keys = match self.0.host.fixed_keys(block, &frame.addr) {
             Some(keys) if keys.is_empty() && self.0.settings.absent_is_unknown => Ok(None),
             Some(keys) if self.phase() == Phase::Apply => Ok(Some(Keys::fixed(keys))),
@@ -276,13 +276,16 @@ impl Evaluation {
         if let Some(constant) = block.constant_prevent_destroy() {
             return Ok(constant);
         }
-        match self.presence_of(block, module).await? {
- Presence::Declared(found) => Ok(found.0.prevent_destroy),
- _ => Err(self.fail(Diagnostic::error("Cannot evaluate prevent_destroy")
-   .at(block.config.prevent_destroy.as_ref().map(|expr| expr.span))
-   .detail(format!("The configuration no longer has {module}, in which this would be evaluated, so its objects may be protected."))
-   .hint("To destroy them, set prevent_destroy = false for one apply."))),
-}
+        if let Presence::Declared(found) = self.presence_of(block, module).await? {
+            return Ok(found.0.prevent_destroy);
+        }
+        let detail = format!(
+            "The configuration no longer has {module}, in which this would be evaluated, so its objects may be protected."
+        );
+        let problem = Diagnostic::error("Cannot evaluate prevent_destroy")
+            .at(block.config.prevent_destroy.as_ref().map(|expr| expr.span))
+            .detail(detail);
+        Err(self.fail(problem.hint("To destroy them, set prevent_destroy = false for one apply.")))
     }
 }
 

@@ -13,6 +13,7 @@ use tokio::sync::SemaphorePermit;
 
 use super::frame::Frame;
 use super::{Evaluation, Failed, Phase};
+use crate::NodeId;
 use crate::program::{References, Subject};
 
 /// What `count` and `each` stand for.
@@ -69,6 +70,15 @@ impl<'a> Bound<'a> {
         }
     }
 
+    /// For the node's own expressions, which belong to no instance.
+    pub(super) fn of_node(run: &'a Evaluation, frame: &'a Frame, node: NodeId) -> Self {
+        Self::new(run, frame, &run.0.program.nodes[node.index()].references, Repeat::NONE)
+    }
+
+    pub(super) fn sharing(self, memo: &'a Memo) -> Self {
+        Self { memo: Some(memo), ..self }
+    }
+
     /// To be held while evaluating, and never while waiting for another node. A provider's function
     /// blocks its thread, and with every thread blocked none would be left to read the answer.
     pub(super) async fn turn(&self) -> Option<SemaphorePermit<'a>> {
@@ -81,6 +91,7 @@ impl<'a> Bound<'a> {
 
     pub(super) fn object_of(&self, block: &BlockExpr) -> Result<Value, Failed> {
         self.reported(|problems| block.evaluate(self, problems))
+            .inspect(|object| self.run.note_secrets(object))
     }
 
     fn reported(&self, evaluate: impl FnOnce(&mut Diagnostics) -> Value) -> Result<Value, Failed> {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::conditions::Rule;
 use super::deferral::holds_deferred;
 use super::frame::Frame;
-use super::scope::{Bound, Memo, Repeat};
+use super::scope::{Bound, Memo};
 use super::steps::{Flow, Waits};
 use super::{Evaluation, Failed, Phase};
 use crate::NodeId;
@@ -58,20 +58,11 @@ impl Evaluation {
         let given = match (&compiled.code, self.0.program.layout.module(frame.module).call) {
             (Code::Argument(references), Some(call)) => {
                 let (caller, repeat) = frame.caller()?;
-                let mut scope = Bound::new(self, &caller, references, repeat);
-                scope.memo = Some(&frame.memo);
+                let mut scope = Bound::new(self, &caller, references, repeat).sharing(&frame.memo);
                 scope.resolve(true, &mut waits).await?;
                 let _turn = scope.turn().await;
-                let expr = &self
-                    .0
-                    .program
-                    .layout
-                    .call(call)
-                    .0
-                    .arguments
-                    .get(&variable.name)
-                    .ok_or(Failed)?
-                    .expr;
+                let arguments = &self.0.program.layout.call(call).0.arguments;
+                let expr = &arguments.get(&variable.name).ok_or(Failed)?.expr;
                 Some(Given { value: scope.value_of(expr)?, span: Some(expr.span), origin: None })
             }
             (_, Some(_)) => None,
@@ -83,11 +74,14 @@ impl Evaluation {
         let value =
             final_value(variable, given, |value| self.0.conversions.apply(node, variable, value))
                 .map_err(|problem| self.fail(problem))?
-                .with_marks(own_marks(variable));
+                .with_marks(variable.marks());
+        if frame.addr.is_root() {
+            self.note_secrets(&value);
+        }
         // A conversion can lose the mark, and so can a default.
         waits.defer_if(was_deferred && !holds_deferred(&value));
         if !variable.validations.is_empty() {
-            let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
+            let mut scope = Bound::of_node(self, frame, node);
             for (slot, reference) in scope.values.iter_mut().zip(compiled.references.list()) {
                 if matches!(reference.subject, Subject::Value(other) if other == node) {
                     *slot = Some((value.clone(), 0));
@@ -131,10 +125,8 @@ impl Evaluation {
         local: &Local,
         mut waits: Waits,
     ) -> Result<Flow, Failed> {
-        let compiled = &self.0.program.nodes[node.index()];
-        let memo = Memo::new(compiled.shared());
-        let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
-        scope.memo = Some(&memo);
+        let memo = Memo::new(self.0.program.nodes[node.index()].shared());
+        let mut scope = Bound::of_node(self, frame, node).sharing(&memo);
         scope.resolve(true, &mut waits).await?;
         let _turn = scope.turn().await;
         Ok(self.flow(scope.value_of(&local.expr)?, waits))
@@ -147,10 +139,8 @@ impl Evaluation {
         output: &Output,
         mut waits: Waits,
     ) -> Result<Flow, Failed> {
-        let compiled = &self.0.program.nodes[node.index()];
-        let memo = Memo::new(compiled.shared());
-        let mut scope = Bound::new(self, frame, &compiled.references, Repeat::NONE);
-        scope.memo = Some(&memo);
+        let memo = Memo::new(self.0.program.nodes[node.index()].shared());
+        let mut scope = Bound::of_node(self, frame, node).sharing(&memo);
         scope.resolve(true, &mut waits).await?;
         let _turn = scope.turn().await;
         scope.conditions(node, Rule::OutputPrecondition, &output.preconditions)?;
@@ -167,19 +157,7 @@ impl Evaluation {
 
 /// What a variable stands for while validating.
 pub(super) fn placeholder(variable: &Variable) -> Value {
-    Value::unknown(variable.constraint.ty.without_optional()).with_marks(own_marks(variable))
-}
-
-fn own_marks(variable: &Variable) -> Marks {
-    declared_marks(variable.sensitive, variable.ephemeral)
-}
-
-fn declared_marks(sensitive: bool, ephemeral: bool) -> Marks {
-    [(sensitive, Marks::SENSITIVE), (ephemeral, Marks::EPHEMERAL)]
-        .into_iter()
-        .filter(|(set, _)| *set)
-        .map(|(_, mark)| mark)
-        .collect()
+    Value::unknown(variable.constraint.ty.without_optional()).with_marks(variable.marks())
 }
 
 fn final_value(
@@ -195,7 +173,7 @@ fn final_value(
                 .detail(format!("The variable \"{name}\" has no default, and was given no value."))
         });
     };
-    let secret = variable.sensitive || variable.ephemeral;
+    let secret = variable.is_secret();
     // The line that holds a secret must not be quoted.
     let error = |summary| match span.filter(|_| !secret) {
         Some(span) => Diagnostic::error(summary).at(span).related(variable.span, "declared here"),
@@ -252,6 +230,9 @@ fn checked_output(output: &Output, value: Value, is_root: bool) -> Result<Value,
             .detail(format!("The value of \"{name}\" holds sensitive data, which a root module exports only on purpose."))
             .hint("Set sensitive = true on the output."));
     }
+    if is_root {
+        purlin_lang::check_storable(&value).map_err(|error| error.at(output.expr.span))?;
+    }
     let value = match &output.constraint {
         Some(constraint) => constraint.apply(&value).map_err(|problem| {
             error("Invalid output value").detail(format!(
@@ -263,5 +244,5 @@ fn checked_output(output: &Output, value: Value, is_root: bool) -> Result<Value,
     };
     // A conversion can lose the mark of a deferred value.
     let lost = if holds_deferred(&value) { Marks::NONE } else { marks & Marks::DEFERRED };
-    Ok(value.with_marks(lost | declared_marks(output.sensitive, output.ephemeral)))
+    Ok(value.with_marks(lost | output.marks()))
 }
