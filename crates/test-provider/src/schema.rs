@@ -13,8 +13,11 @@ use crate::functions;
 pub(crate) const THING_VERSION: i64 = 1;
 pub(crate) const IDENTITY_VERSION: i64 = 1;
 
-pub(crate) static CONFIG: LazyLock<Block> =
-    LazyLock::new(|| flat([("label", text()), ("token", sensitive(text()))]));
+pub(crate) static CONFIG: LazyLock<Block> = LazyLock::new(|| {
+    let is_strict = std::env::var_os("LAB_STRICT").is_some();
+    let setting = || if is_strict { Attribute::required(Type::String) } else { text() };
+    flat([("label", setting()), ("token", sensitive(setting()))])
+});
 
 pub(crate) static META: LazyLock<Block> = LazyLock::new(|| flat([("module", text())]));
 

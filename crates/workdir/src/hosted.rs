@@ -4,7 +4,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use purlin_backend::{Backend, BackendConfig, Custodian, DEFAULT_WORKSPACE, StateId};
+use purlin_backend::{Backend, BackendConfig, Custodian, DEFAULT_WORKSPACE, StateId, StateStore};
 use purlin_config::Purpose;
 use purlin_install::{
     Courier, LOCK_FILE, LockFile, ModuleInstaller, Progress, Requirements, Stock,
@@ -51,7 +51,7 @@ impl Workdir {
 
     /// The attached state, read without its lock and without a word about journals.
     pub fn stored_state(&self) -> Outcome<State> {
-        Ok(self.store(self.recorded_backend()?, &StateOptions::default())?.read()?.state)
+        Ok(self.attached_store()?.read()?.state)
     }
 
     /// What the local backend would read here, if no custodian took its place.
@@ -64,20 +64,24 @@ impl Workdir {
 
     /// Makes the attached state exist, as a copy of `seed` if there is one.
     pub fn start_state(&self, seed: Option<&State>, locking: Locking) -> Outcome<()> {
-        let store = self.store(self.recorded_backend()?, &StateOptions::default())?;
+        let store = self.attached_store()?;
         let open = self.open_store(&store, locking, "workspace-new")?;
         Ok(seed.map_or_else(|| open.save(), |seed| open.replace(seed, false))?)
     }
 
     /// Replays the journals, and gives the state that results.
     pub fn recover(&self, locking: Locking) -> Outcome<State> {
-        let store = self.store(self.recorded_backend()?, &StateOptions::default())?;
+        let store = self.attached_store()?;
         Ok(self.open_store(&store, locking, "recovery")?.state)
     }
 
     /// The operations that the journals have no result for, each as `create ADDRESS`.
     pub fn in_doubt(&self) -> Outcome<Vec<String>> {
-        Ok(self.store(self.recorded_backend()?, &StateOptions::default())?.in_doubt()?)
+        Ok(self.attached_store()?.in_doubt()?)
+    }
+
+    fn attached_store(&self) -> Outcome<StateStore> {
+        self.store(self.recorded_backend()?, &StateOptions::default())
     }
 
     /// Installs the modules, and the providers that they and `state` need.

@@ -2,10 +2,12 @@
 //!
 //! Invariant: never prints, and never reads the process's folder or environment.
 
+mod apply;
 mod backend;
 pub mod cache;
 mod cipher;
 mod commons;
+mod data_dir;
 mod drift;
 pub mod edit;
 mod environment;
@@ -14,6 +16,7 @@ mod git;
 mod history;
 mod hosted;
 mod hosts;
+mod import;
 mod init;
 mod inspect;
 mod load;
@@ -21,6 +24,7 @@ mod login;
 mod machines;
 mod operator;
 mod plan;
+mod provider_prompts;
 mod providers;
 mod publish;
 mod resume;
@@ -30,7 +34,9 @@ mod saved;
 mod state;
 mod steward;
 mod survey;
+mod targets;
 mod testing;
+mod validate;
 mod workspace;
 mod writer;
 
@@ -45,6 +51,7 @@ use purlin_plugin::Plugins;
 use purlin_syntax::{Diagnostic, Diagnostics, Sources};
 use tokio_util::sync::CancellationToken;
 
+pub use apply::Applied;
 pub use backend::{BackendChange, BackendOptions};
 pub use commons::{Commons, Upstream};
 pub use drift::DriftRequest;
@@ -53,7 +60,7 @@ pub use format::Formatted;
 pub use init::{InitOptions, Initialized};
 pub use inspect::{Console, Requirements, Shown, ShownFile};
 pub use operator::{Notice, Operator, Question, Unattended};
-pub use plan::{Applied, PlanRequest, Planned};
+pub use plan::{PlanRequest, Planned};
 pub use purlin_backend::{DEFAULT_WORKSPACE, StateId, StoredHistory, abandon_remote_states};
 pub use purlin_config::VarArgument;
 pub use purlin_engine::Ordering;
@@ -142,32 +149,6 @@ impl Workdir {
 
     pub fn read_file(&self, path: &Path) -> Result<Vec<u8>, Diagnostic> {
         std::fs::read(self.path(path)).map_err(|cause| io_error("read a file", path, &cause))
-    }
-
-    /// `.terraform`, as users see it: usually relative to the root module.
-    pub fn data_dir(&self) -> PathBuf {
-        self.settings.env.path("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into())
-    }
-
-    /// Replaces a file in the data folder, so that a reader sees all of it or none.
-    fn write_data_file(&self, name: &str, content: &str) -> Result<(), Diagnostic> {
-        let folder = self.path(self.data_dir());
-        let write = || {
-            std::fs::create_dir_all(&folder)?;
-            let draft = folder.join(format!(".{name}.{}", uuid::Uuid::new_v4().simple()));
-            std::fs::write(&draft, content)?;
-            std::fs::rename(draft, folder.join(name))
-        };
-        write().map_err(|cause| io_error("write a file", &self.data_dir().join(name), &cause))
-    }
-
-    /// The text of a file in the data folder, if it is there.
-    fn read_data_file(&self, name: &str) -> Result<Option<String>, Diagnostic> {
-        let path = self.data_dir().join(name);
-        match std::fs::read_to_string(self.path(&path)) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            read => read.map(Some).map_err(|cause| io_error("read a file", &path, &cause)),
-        }
     }
 
     fn warn(&self, warning: Diagnostic) {

@@ -139,16 +139,20 @@ impl Workdir {
     }
 
     pub(crate) fn ask_for(&self, variable: &Variable) -> Option<String> {
-        let question = Question {
+        self.ask(&Question {
             title: &format!("var.{}", variable.name),
             detail: variable.description.as_deref().unwrap_or_default(),
-            secret: variable.sensitive || variable.ephemeral,
-        };
+            secret: variable.is_secret(),
+        })
+    }
+
+    /// Asks only once, and only if input is on.
+    pub(crate) fn ask(&self, question: &Question) -> Option<String> {
         let answers = self.shared.lock().answers.clone();
         let mut answers = answers.lock();
         let answer = answers.get(question.title).cloned();
         let answer = answer
-            .or_else(|| self.settings.input.then(|| self.settings.operator.ask(&question))?)?;
+            .or_else(|| self.settings.input.then(|| self.settings.operator.ask(question))?)?;
         answers.insert(question.title.to_owned(), answer.clone());
         Some(answer)
     }

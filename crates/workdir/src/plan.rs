@@ -1,4 +1,4 @@
-//! Making a plan, and applying it.
+//! Making a plan.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use purlin_backend::state_digest;
-use purlin_engine::{ApplyOutcome, Context, Inputs, Ordering, PlanOptions};
-use purlin_model::{InstanceAddr, Plan, PlanMode, Schemas, State, Stint, Tally, Target};
+use purlin_engine::{Context, Inputs, Ordering, PlanOptions};
+use purlin_model::{InstanceAddr, Plan, PlanMode, Schemas, State, Target};
 use purlin_syntax::{Diagnostic, Diagnostics};
 
-use crate::history::{PlanFile, Witness};
-use crate::rounds::{Rounds, between_rounds};
+use crate::history::PlanFile;
+use crate::rounds::Rounds;
 use crate::run::Run;
 use crate::writer::StateWriter;
 use crate::{Outcome, StateOptions, Workdir, interrupted, io_error};
@@ -47,12 +47,22 @@ pub struct Planned {
     pub(crate) writer: Option<Arc<StateWriter>>,
 }
 
-/// What an apply did, also if it failed. The state has been stored unless an error says otherwise.
-pub struct Applied {
-    pub state: State,
-    /// Of all rounds so far.
-    pub tally: Tally,
-    pub errors: Diagnostics,
+impl PlanRequest {
+    pub(crate) fn options(&self, inputs: Inputs) -> PlanOptions {
+        PlanOptions {
+            mode: self.mode,
+            inputs,
+            refresh: self.refresh,
+            targets: self.targets.clone(),
+            excludes: self.excludes.clone(),
+            replace: self.replace.clone(),
+            ordering: self.ordering,
+            generate_config: self.generate_config_out.is_some(),
+            allow_deferral: self.allow_deferral,
+            precise: self.precise,
+            timestamp: None,
+        }
+    }
 }
 
 impl Planned {
@@ -64,39 +74,24 @@ impl Planned {
     pub fn unlock(&mut self) {
         self.writer = None;
     }
+
+    /// Takes the result of planning again. If there is no new plan, the lock is released.
+    pub(crate) fn replace(&mut self, made: Outcome<(Plan, Diagnostics)>) -> Outcome<()> {
+        let (plan, errors) = made.inspect_err(|_| self.unlock())?;
+        (self.plan, self.errors) = (Arc::new(plan), errors);
+        Ok(())
+    }
 }
 
 impl Workdir {
     pub async fn plan(&self, request: PlanRequest) -> Outcome<Planned> {
-        let PlanRequest {
-            mode,
-            refresh,
-            targets,
-            excludes,
-            replace,
-            ordering,
-            allow_deferral,
-            precise,
-            state,
-            will_apply,
-            out,
-            generate_config_out,
-        } = request;
-        if let Some(path) =
-            generate_config_out.as_ref().filter(|path| self.path(path).symlink_metadata().is_ok())
-        {
-            let error = Diagnostic::error(format!("{} already exists", path.display()));
-            return Err(error.hint("Give -generate-config-out the name of a new file.").into());
-        }
-        if !replace.is_empty() && mode != PlanMode::Normal {
-            let detail = "A plan that only destroys or only refreshes cannot replace anything.";
-            return Err(Diagnostic::error("-replace needs an ordinary plan").detail(detail).into());
-        }
-        let operation = if will_apply { "OperationTypeApply" } else { "OperationTypePlan" };
+        self.check_request(&request)?;
+        let PlanRequest { mode, will_apply, out, generate_config_out, .. } = &request;
+        let operation = if *will_apply { "OperationTypeApply" } else { "OperationTypePlan" };
         will_apply.then(|| self.repository());
-        let (gathered, inputs) = self.gather_here(None, state, operation).await?;
+        let (gathered, inputs) = self.gather_here(None, request.state.clone(), operation).await?;
         let root = gathered.config.root.module.clone();
-        if root.files.is_empty() && mode != PlanMode::Destroy {
+        if root.files.is_empty() && *mode != PlanMode::Destroy {
             return Err(Diagnostic::error("No configuration files")
                 .detail("This folder has no .tf or .tofu files, and a plan without any would destroy everything.")
                 .hint("If that is what you want, run \"purlin destroy\".")
@@ -106,42 +101,26 @@ impl Workdir {
         let outlasts_lock = out.is_some() || self.shared.lock().upstream.is_some();
         let base_digest = outlasts_lock.then(|| state_digest(&gathered.stored.state));
         let lock_file = gathered.installed.lock_text();
-        let Run { context, state, writer } = self.start_run(gathered).await?;
-        let schemas = purlin_engine::schemas(&context, &state).await?;
+        let Run { context, schemas, state, writer } = self.start_run(gathered).await?;
         let is_ephemeral =
             |name| root.variables.get(name).is_some_and(|variable| variable.ephemeral);
         let ephemeral_inputs = inputs.iter().filter(|(name, _)| is_ephemeral(*name));
         let ephemeral_inputs =
             ephemeral_inputs.map(|(name, input)| (name.clone(), input.clone())).collect();
 
-        let generate_config = generate_config_out.is_some();
-        let options = PlanOptions {
-            mode,
-            inputs,
-            refresh,
-            targets,
-            excludes,
-            replace,
-            ordering,
-            generate_config,
-            allow_deferral,
-            precise,
-            timestamp: None,
-        };
+        let options = request.options(inputs);
         let rounds = Rounds::with(&options);
-        let (plan, problems) = purlin_engine::plan(&context, state, options).await;
-        let mut errors = self.check(problems).err().unwrap_or_default();
-        let Some(mut plan) = plan.filter(|_| !self.settings.cancel.is_cancelled()) else {
-            return Err(if errors.is_empty() { interrupted().into() } else { errors });
-        };
-        errors.extend(self.unreachable_in(&mut plan, will_apply).await);
+        let (mut plan, mut errors) =
+            self.run_planner(&context, state, options, interrupted).await?;
+        purlin_fleet::rivals(&plan.changes).into_iter().for_each(|warning| self.warn(warning));
+        errors.extend(self.unreachable_in(&mut plan, *will_apply).await);
         plan.base_digest = base_digest;
         if let Some(path) = generate_config_out {
-            errors.take(self.write_generated_config(&plan, &path));
+            errors.take(self.write_generated_config(&plan, path));
         }
         if let Some(path) = out {
             let saved;
-            (plan, saved) = self.save_plan(plan, &context, lock_file, &path);
+            (plan, saved) = self.save_plan(plan, &context, lock_file, path);
             errors.take(saved);
         }
         Ok(Planned {
@@ -156,61 +135,34 @@ impl Workdir {
         })
     }
 
-    /// Carries out the plan, stores the result and releases the lock, unless a next round can follow.
-    pub async fn apply(&self, planned: &mut Planned) -> Outcome<Applied> {
-        if self.settings.cancel.is_cancelled() {
-            return Err(if planned.round() == 1 { interrupted() } else { between_rounds() }.into());
+    fn check_request(&self, request: &PlanRequest) -> Result<(), Diagnostic> {
+        let exists = |path: &&PathBuf| self.path(path).symlink_metadata().is_ok();
+        if let Some(path) = request.generate_config_out.as_ref().filter(exists) {
+            let error = Diagnostic::error(format!("{} already exists", path.display()));
+            return Err(error.hint("Give -generate-config-out the name of a new file."));
         }
-        let is_whole = !planned.plan.errored && planned.errors.is_empty();
-        let writer = planned.writer.take().filter(|_| is_whole).ok_or_else(incomplete)?;
-        let inputs = planned.ephemeral_inputs.clone();
-        writer.announce(self.apply_entry(planned));
-        let (witness, context) = Witness::of(&planned.context);
-        let ApplyOutcome { state, tally, mut diagnostics } =
-            purlin_engine::apply(&context, planned.plan.clone(), inputs, writer.clone()).await;
-        let has_failed = diagnostics.has_errors();
-        let goes_on = planned.has_next_round() && !has_failed;
-        if !goes_on {
-            diagnostics.extend(self.unreachable().await);
+        if !request.replace.is_empty() && request.mode != PlanMode::Normal {
+            let detail = "A plan that only destroys or only refreshes cannot replace anything.";
+            return Err(Diagnostic::error("-replace needs an ordinary plan").detail(detail));
         }
-        writer.conclude(self.conclusion(planned, &witness, &state, &diagnostics));
-        let store = move |workdir: &Workdir| {
-            let end = if goes_on { StateWriter::end_round } else { StateWriter::end_apply };
-            let saved = workdir.timed(Stint::SaveState, || end(&writer, &state));
-            let writer = (goes_on && saved.is_ok()).then_some(writer);
-            (saved, state, writer)
-        };
-        let (saved, state, writer) = self.blocking(store).await;
-        planned.writer = writer;
-        let tally = match &mut planned.rounds {
-            Some(rounds) => rounds.record(&planned.plan, &state, tally, has_failed),
-            None => tally,
-        };
-        let mut errors = self.check(diagnostics).err().unwrap_or_default();
-        errors.take(saved);
-        Ok(Applied { state, tally, errors })
+        Ok(())
     }
 
-    /// The addresses in a `-target-file` or an `-exclude-file`: one on each line, with comments.
-    pub fn read_targets(&self, path: &Path) -> Outcome<Vec<Target>> {
-        let text = String::from_utf8_lossy(&self.read_file(path)?).replace("\r\n", "\n");
-        let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim).zip(1..);
-        let mut problems = Diagnostics::new();
-        let targets = lines
-            .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
-            .filter_map(|(line, number)| {
-                let invalid = |error| {
-                    Diagnostic::error(format!("Invalid address at {}:{number}", path.display()))
-                        .detail(format!("{error}"))
-                };
-                problems.take(line.parse::<Target>().map_err(invalid))
-            });
-        let targets: Vec<_> = targets.collect();
-        if targets.is_empty() && problems.is_empty() {
-            let warning = Diagnostic::warning(format!("{} has no address", path.display()));
-            problems.push(warning.detail("It does not limit the plan."));
+    /// As much of a plan as could be made, with its errors. `stopped` tells of an interruption.
+    pub(crate) async fn run_planner(
+        &self,
+        context: &Context,
+        state: State,
+        options: PlanOptions,
+        stopped: fn() -> Diagnostic,
+    ) -> Outcome<(Plan, Diagnostics)> {
+        let (plan, problems) = purlin_engine::plan(context, state, options).await;
+        let errors = self.check(problems).err().unwrap_or_default();
+        match plan.filter(|_| !self.settings.cancel.is_cancelled()) {
+            Some(plan) => Ok((plan, errors)),
+            None if errors.is_empty() => Err(stopped().into()),
+            None => Err(errors),
         }
-        self.check(problems).map(|()| targets)
     }
 
     fn write_generated_config(&self, plan: &Plan, path: &Path) -> Result<(), Diagnostic> {
@@ -229,9 +181,4 @@ impl Workdir {
         let written = file.and_then(|mut file| file.write_all(text.as_bytes()));
         written.map_err(|cause| io_error("write the generated configuration", path, &cause))
     }
-}
-
-pub(crate) fn incomplete() -> Diagnostic {
-    Diagnostic::error("Cannot apply an incomplete plan")
-        .detail("Planning it ended with an error, so it can only be shown.")
 }

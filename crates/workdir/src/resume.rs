@@ -73,8 +73,8 @@ impl Workdir {
             )
             .await?;
         let staleness = check_fresh(&planned.plan, &gathered.stored.state).err();
-        let Run { context, state, writer } = self.start_run(gathered).await?;
-        planned.schemas = purlin_engine::schemas(&context, &state).await?;
+        let Run { context, schemas, state, writer } = self.start_run(gathered).await?;
+        planned.schemas = schemas;
         (planned.context, planned.writer) = (context, Some(Arc::new(writer)));
         planned.errors.extend(staleness.clone());
         Ok(Resumed { state, staleness })
@@ -91,33 +91,13 @@ impl Workdir {
         let kept = planned.plan.variables.iter().map(|(name, value)| {
             (name.clone(), InputValue { value: value.clone(), span: None, origin: Origin::Caller })
         });
-        let options = PlanOptions {
-            mode: request.mode,
-            inputs: kept.chain(planned.ephemeral_inputs.clone()).collect(),
-            refresh: request.refresh,
-            targets: request.targets.clone(),
-            excludes: request.excludes.clone(),
-            replace: request.replace.clone(),
-            ordering: request.ordering,
-            allow_deferral: request.allow_deferral,
-            precise: request.precise,
-            timestamp: Some(planned.plan.timestamp),
-            ..PlanOptions::default()
-        };
+        let inputs = kept.chain(planned.ephemeral_inputs.clone()).collect();
+        let options =
+            PlanOptions { timestamp: Some(planned.plan.timestamp), ..request.options(inputs) };
         planned.rounds = Rounds::with(&options);
-        let (plan, problems) =
-            purlin_engine::plan(&planned.context, resumed.state.clone(), options).await;
-        planned.errors = self.check(problems).err().unwrap_or_default();
-        let Some(plan) = plan.filter(|_| !self.settings.cancel.is_cancelled()) else {
-            planned.unlock();
-            return Err(if planned.errors.is_empty() {
-                interrupted().into()
-            } else {
-                planned.errors.clone()
-            });
-        };
+        let made =
+            self.run_planner(&planned.context, resumed.state.clone(), options, interrupted).await;
         // Its file stays: the history names the preview that was approved.
-        planned.plan = Arc::new(plan);
-        Ok(())
+        planned.replace(made)
     }
 }

@@ -1,7 +1,6 @@
 //! Goes on from a plan that deferred something: one round after another, under the same lock.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use purlin_engine::PlanOptions;
 use purlin_model::{
@@ -10,7 +9,7 @@ use purlin_model::{
 };
 use purlin_syntax::Diagnostic;
 
-use crate::plan::incomplete;
+use crate::apply::incomplete;
 use crate::{Applied, Outcome, Planned, Workdir};
 
 const MAX_ROUNDS: usize = 1000;
@@ -122,17 +121,8 @@ impl Workdir {
         // What has been replaced must not be replaced again.
         rounds.options.replace = rounds.owed.clone();
         let (state, options) = (State::clone(&applied.state), rounds.options.clone());
-        let (plan, problems) = purlin_engine::plan(&planned.context, state, options).await;
-        planned.errors = self.check(problems).err().unwrap_or_default();
-        match plan.filter(|_| !self.settings.cancel.is_cancelled()) {
-            Some(plan) => planned.plan = Arc::new(plan),
-            None => {
-                planned.unlock();
-                let errors = std::mem::take(&mut planned.errors);
-                return Err(if errors.is_empty() { between_rounds().into() } else { errors });
-            }
-        }
-        Ok(())
+        let made = self.run_planner(&planned.context, state, options, between_rounds).await;
+        planned.replace(made)
     }
 }
 

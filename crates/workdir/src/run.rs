@@ -1,16 +1,14 @@
 //! Gets configuration, state and providers ready for the engine, all three at once.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use purlin_backend::Backend;
-use purlin_config::{Config, Purpose, TestFile};
-use purlin_encryption::Encryption;
+use purlin_config::{Config, Purpose};
 use purlin_engine::{Context, Inputs};
 use purlin_install::Requirements;
-use purlin_model::{InstanceAddr, ResourceMode, State, Stint};
+use purlin_model::{Schemas, State, Stint};
 use purlin_provision::BuiltinProvisioners;
-use purlin_syntax::{Diagnostic, Diagnostics};
+use purlin_syntax::Diagnostic;
 
 use crate::backend::StoredStates;
 use crate::hosts::Hosts;
@@ -22,6 +20,7 @@ use crate::{OpenState, Outcome, StateOptions, Workdir};
 /// What a run that holds the state starts from.
 pub(crate) struct Run {
     pub(crate) context: Context,
+    pub(crate) schemas: Schemas,
     /// With providers' addresses as the configuration has them.
     pub(crate) state: State,
     pub(crate) writer: StateWriter,
@@ -35,50 +34,6 @@ pub(crate) struct Gathered {
 }
 
 impl Workdir {
-    /// Checks the configuration in `dir`, or else the root module's, without reading any state.
-    /// With a `test_dir`, also checks the test files and their helper modules.
-    pub async fn validate(&self, dir: Option<String>, test_dir: Option<String>) -> Outcome<()> {
-        let installed = self.start_providers();
-        let loaded = self.blocking(move |workdir| {
-            workdir.load(dir.as_deref().unwrap_or(HERE), Purpose::Validate, test_dir.as_deref())
-        });
-        let (Loaded { config, tests, .. }, installed) = both(loaded.await, installed.await)?;
-        self.check(Encryption::check(&config.root.module.encryption, &config.sources))?;
-        let helpers =
-            tests.iter().flat_map(TestFile::helpers).map(|(_, config)| Arc::new(config.clone()));
-        let mut configs: Vec<_> = [config].into_iter().chain(helpers).collect();
-        let mut seen = BTreeSet::new();
-        configs.retain(|config| seen.insert(config.root.dir.clone()));
-        let mut problems = Diagnostics::new();
-        for config in configs {
-            let context = self.context(config, &State::default(), &installed).await?;
-            problems.extend(purlin_engine::validate(&context).await);
-        }
-        self.check(problems)
-    }
-
-    /// Brings the remote object with this ID into the state. `dir` holds the configuration, if the root module does not.
-    pub async fn import(
-        &self,
-        addr: InstanceAddr,
-        id: &str,
-        dir: Option<String>,
-        options: StateOptions,
-    ) -> Outcome<()> {
-        if addr.resource.mode != ResourceMode::Managed {
-            let error = Diagnostic::error(format!("Cannot import to {addr}"));
-            return Err(error.detail("Only a managed resource can take over an object.").into());
-        }
-        self.repository();
-        let (gathered, inputs) = self.gather_here(dir, options, "import").await?;
-        let Run { context, state, writer } = self.start_run(gathered).await?;
-        let (imported, problems) =
-            purlin_engine::import(&context, state.clone(), inputs, addr, id.into()).await;
-        let imported = self.checked(imported, problems)?;
-        writer.announce(self.edit_entry("import", &state, &imported));
-        Ok(self.blocking(move |_| writer.save(&imported)).await?)
-    }
-
     /// Gathers what is on disk, and asks for missing variables.
     pub(crate) async fn gather_here(
         &self,
@@ -139,8 +94,10 @@ impl Workdir {
     pub(crate) async fn start_run(&self, gathered: Gathered) -> Outcome<Run> {
         let Gathered { config, stored: OpenState { mut state, session, .. }, installed } = gathered;
         let hosts = Hosts::adopt(&mut state, &config, &installed.locked());
-        let context = self.context(config, &state, &installed).await?;
-        Ok(Run { context, state, writer: StateWriter::new(session, hosts) })
+        let mut context = self.context(config, &state, &installed).await?;
+        let schemas = purlin_engine::schemas(&context, &state).await?;
+        self.complete_providers(&mut context.config, &schemas).await;
+        Ok(Run { context, schemas, state, writer: StateWriter::new(session, hosts) })
     }
 
     /// Fails unless the providers that `config` and `state` need are installed.

@@ -9,9 +9,9 @@ use purlin_engine::{Context, Inputs};
 use purlin_model::{Plan, SavedPlan, State};
 use purlin_syntax::{Diagnostic, Diagnostics, Severity};
 
+use crate::apply::incomplete;
 use crate::history::PlanFile;
 use crate::load::HERE;
-use crate::plan::incomplete;
 use crate::run::Run;
 use crate::{Outcome, Planned, StateOptions, Workdir};
 
@@ -105,8 +105,7 @@ impl Workdir {
                 .hint("Run \"purlin init\" with the lock file that the plan was made with, or make a new plan.")
                 .into());
         }
-        let Run { context, state, writer } = self.start_run(gathered).await?;
-        let schemas = purlin_engine::schemas(&context, &state).await?;
+        let Run { context, schemas, writer, .. } = self.start_run(gathered).await?;
         let plan = Arc::new(Arc::unwrap_or_clone(saved).plan);
         Ok(Planned {
             plan,
@@ -173,13 +172,20 @@ impl Workdir {
                 // The plan may well have overridden the environment or an automatic file.
                 let is_explicit = matches!(input.origin, Origin::Argument | Origin::NamedFile);
                 let severity = if is_explicit { Severity::Error } else { Severity::Warning };
-                problems.push(Diagnostic::new(severity, "Variable differs from the saved plan")
-   .detail(format!("The plan was made with another value for \"{name}\", and only that one can be applied."))
-   .hint("Leave the variable out, or make a new plan."));
+                problems.push(differs(&name, severity));
             }
         }
         self.check(problems).map(|()| ephemeral)
     }
+}
+
+fn differs(name: &str, severity: Severity) -> Diagnostic {
+    let detail = format!(
+        "The plan was made with another value for \"{name}\", and only that one can be applied."
+    );
+    Diagnostic::new(severity, "Variable differs from the saved plan")
+        .detail(detail)
+        .hint("Leave the variable out, or make a new plan.")
 }
 
 fn not_kept(variable: &Variable) -> Diagnostic {

@@ -2,10 +2,12 @@
 
 mod about;
 mod all;
+mod apply;
 mod console;
 mod convert;
 mod drift;
 mod env;
+pub(crate) mod exit_code;
 mod fmt;
 mod graph;
 mod history;
@@ -13,11 +15,13 @@ mod init;
 mod output;
 mod plan;
 mod registry;
+mod request;
 mod server;
 mod show;
 mod state;
 mod test;
 mod timing;
+mod validate;
 mod why;
 mod workspace;
 
@@ -40,6 +44,7 @@ pub(crate) use about::complete;
 type Exit = Outcome<u8>;
 
 pub(crate) async fn run(app: &App, command: Command) -> Exit {
+    crate::open_files::raise_limit();
     if locks_outside_a_run(&command) {
         crate::signals::watch_locks().map_err(|cause| crate::cannot_start(&cause))?;
     }
@@ -65,11 +70,11 @@ async fn dispatch(app: &App, command: Command) -> Exit {
         Command::Projects(args) => all::list(app, args).await,
         Command::Init(args) => init::init(app, args).await,
         Command::Get(args) => init::get(app, args).await,
-        Command::Validate(args) => plan::validate(app, args).await,
+        Command::Validate(args) => validate::run(app, args).await,
         Command::Plan(args) => plan::plan(app, args).await,
-        Command::Apply(args) => plan::apply(app, args, PlanMode::Normal).await,
-        Command::Destroy(args) => plan::destroy(app, args).await,
-        Command::Refresh(flags) => plan::refresh(app, flags).await,
+        Command::Apply(args) => apply::apply(app, args, PlanMode::Normal).await,
+        Command::Destroy(args) => apply::destroy(app, args).await,
+        Command::Refresh(flags) => apply::refresh(app, flags).await,
         Command::Test(args) => test::run(app, args).await,
         Command::Import(args) => state::import(app, args).await,
         Command::Taint(args) => state::taint(app, args, true).await,
@@ -91,8 +96,8 @@ async fn dispatch(app: &App, command: Command) -> Exit {
             }
             None => show::requirements(app, &args.variables),
         },
-        Command::Login { host } => registry::login(app, host).await,
-        Command::Logout { host } => registry::logout(app, &host),
+        Command::Login(args) => registry::login(app, args.host).await,
+        Command::Logout(args) => registry::logout(app, &args.host),
         Command::Output(args) => output::run(app, &args),
         Command::Console(flags) => console::run(app, &flags).await,
         Command::Graph(args) => graph::run(app, args).await,
@@ -128,8 +133,8 @@ pub(crate) fn audience(command: &Command) -> Audience {
             command: Some(ProvidersCommand::Lock(_) | ProvidersCommand::Mirror(_)),
             ..
         })
-        | Command::Login { .. }
-        | Command::Logout { .. }
+        | Command::Login(_)
+        | Command::Logout(_)
         | Command::Import(_)
         | Command::Taint(_)
         | Command::Untaint(_)

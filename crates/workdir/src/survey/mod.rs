@@ -1,6 +1,8 @@
 //! What a root module's configuration says of the world around it, told without its providers,
 //! its state or the network.
 
+mod bodies;
+mod frame;
 mod reads;
 mod sketch;
 

@@ -12,7 +12,9 @@ use super::screen::Form;
 use super::trace::Trace;
 use crate::app::App;
 use crate::args::{self, ApplyArgs, PlanArgs, PlanningFlags, PreviewFlags, SummaryFormat};
-use crate::commands::plan::{HAS_CHANGES, WAY_AROUND, request};
+use crate::commands::apply::WAY_AROUND;
+use crate::commands::exit_code::HAS_CHANGES;
+use crate::commands::request::{request, warn_of_ignored_flags};
 use crate::commands::{Exit, at_most_one, keep, secrets};
 
 pub(super) async fn plan(app: &App, args: &PlanArgs) -> Exit {
@@ -68,7 +70,7 @@ pub(super) async fn apply(app: &App, args: &ApplyArgs, is_destroy: bool) -> Exit
         let _guard = session.checkout.guard(request.state.locking, waiting)?;
         let preview = match &args.plan {
             Some(path) => {
-                crate::commands::plan::warn_of_ignored_flags(app, &request);
+                warn_of_ignored_flags(app, &request);
                 session.checkout.open_preview(path, request)?
             }
             None => {
@@ -132,9 +134,14 @@ fn open<'a>(
         () if is_markdown => Form::Markdown,
         () => Form::Text,
     };
-    let session =
-        Session::new(app, &preview.projects, &flags.run.variables, flags.run.parallelism, form);
-    session.screen.treat_secrets(secrets(flags.show_sensitive));
+    let session = Session::new(
+        app,
+        &preview.projects,
+        &flags.run.variables,
+        flags.run.parallelism.limit,
+        form,
+    );
+    session.screen.treat_secrets(secrets(flags.sensitive.is_shown));
     Ok((session, request))
 }
 

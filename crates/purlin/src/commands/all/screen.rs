@@ -14,7 +14,7 @@ use purlin_syntax::{Diagnostic, Sources};
 use purlin_workdir::{Notice, Operator};
 
 use super::trace::Trace;
-use crate::commands::plan::WAY_AROUND;
+use crate::commands::apply::WAY_AROUND;
 use crate::terminal::{self, Stdout};
 use crate::view::View;
 

@@ -8,6 +8,7 @@ mod history;
 mod identity;
 mod lifetimes;
 mod nesting;
+mod prompts;
 mod protocol;
 mod rollouts;
 mod secrets;
