@@ -1,6 +1,8 @@
 //! Calls to a forge's REST API: addresses, pages, and what a refusal means.
 
 use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use purlin_api::Secret;
@@ -47,16 +49,41 @@ pub(crate) struct Endpoint {
     lack: Option<Error>,
     /// A name that would have led to another address.
     stray: Option<String>,
+    /// The ETag of an answer that the caller has.
+    known_tag: Option<String>,
+    /// Set by a 401, for a token that can be replaced.
+    is_revoked: Option<Arc<AtomicBool>>,
+}
+
+/// A list, with the ETag that stands for all of it.
+#[derive(Clone)]
+pub(crate) struct Tagged<T> {
+    pub items: Vec<T>,
+    pub tag: Option<String>,
 }
 
 impl Endpoint {
     pub(crate) fn new(client: Client, url: Url) -> Self {
-        let (token, page_size) = (Secret(String::new()), ("per_page", 100));
-        Self { client, url, token, headers: &[], page_size, lack: None, stray: None }
+        Self {
+            client,
+            url,
+            token: Secret(String::new()),
+            headers: &[],
+            page_size: ("per_page", 100),
+            lack: None,
+            stray: None,
+            known_tag: None,
+            is_revoked: None,
+        }
     }
 
     pub(crate) fn token(&self, token: Secret) -> Self {
         Self { token, ..self.clone() }
+    }
+
+    /// Makes a 401 a passing error, which sets `is_revoked`.
+    pub(crate) fn replaceable(self, is_revoked: Arc<AtomicBool>) -> Self {
+        Self { is_revoked: Some(is_revoked), ..self }
     }
 
     pub(crate) fn headers(self, headers: &'static [(&'static str, &'static str)]) -> Self {
@@ -104,6 +131,25 @@ impl Endpoint {
         self.gather(|page: Vec<T>| page).await
     }
 
+    /// `None` if the list still has the ETag `known_tag`.
+    pub(crate) async fn list_if_changed<T: DeserializeOwned>(
+        &self,
+        known_tag: Option<String>,
+    ) -> Result<Option<Tagged<T>>> {
+        let first = Self { known_tag, ..self.clone() }.query(self.page_size.0, self.page_size.1);
+        let reply = first.send(Method::GET, None).await?;
+        if reply.status == StatusCode::NOT_MODIFIED {
+            return Ok(None);
+        }
+        let items: Vec<T> = self.read(&reply)?;
+        // A full page's tag says nothing of the next.
+        let has_next = reply.header("link").and_then(next_query).is_some();
+        Ok(Some(match items.len() < self.page_size.1 as usize && !has_next {
+            true => Tagged { items, tag: reply.header("etag").map(str::to_owned) },
+            false => Tagged { items: self.list().await?, tag: None },
+        }))
+    }
+
     /// Every page's items.
     pub(crate) async fn gather<P: DeserializeOwned, T>(
         &self,
@@ -149,7 +195,19 @@ impl Endpoint {
         if let Some(body) = body {
             request = request.header("content-type", "application/json").body(body.to_string());
         }
-        Ok(self.client.send(&request).await?.read(ANSWER_LIMIT).await?)
+        if let Some(tag) = &self.known_tag {
+            request = request.header("if-none-match", tag);
+        }
+        let reply = self.client.send(&request).await?.read(ANSWER_LIMIT).await?;
+        // Gitea answers so to a write under a repository's old name. The client follows only reads.
+        let moved = reply.header("location").and_then(|to| self.url.join(to).ok());
+        match moved.filter(|to| to.origin() == self.url.origin()) {
+            Some(to) if reply.status == StatusCode::MOVED_PERMANENTLY => {
+                request.url = to;
+                Ok(self.client.send(&request).await?.read(ANSWER_LIMIT).await?)
+            }
+            _ => Ok(reply),
+        }
     }
 
     pub(crate) fn check(&self, reply: &Reply) -> Result<()> {
@@ -157,11 +215,15 @@ impl Endpoint {
             return Ok(());
         }
         let message = self.message(reply);
-        if let Some(wait) = requested_wait(reply, &message) {
-            return Err(Error::RateLimited { retry_after: wait.min(LONGEST_WAIT) });
+        if is_rate_limit(reply, &message) {
+            return Err(rate_limit(reply));
         }
         let colon = if message.is_empty() { "" } else { ": " };
         let text = format!("{}{colon}{message}", reply.describe());
+        if let (StatusCode::UNAUTHORIZED, Some(is_revoked)) = (reply.status, &self.is_revoked) {
+            is_revoked.store(true, Relaxed);
+            return Err(Error::Unavailable(text));
+        }
         Err(match reply.status {
             _ if reply.is_transient() => Error::Unavailable(text),
             StatusCode::FORBIDDEN => self.lack.clone().unwrap_or(Error::Refused(text)),
@@ -187,7 +249,7 @@ impl Endpoint {
         message.chars().map(|c| if c.is_control() { ' ' } else { c }).take(300).collect()
     }
 
-    fn read<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T> {
+    pub(crate) fn read<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T> {
         self.check(reply)?;
         serde_json::from_slice(&reply.body).map_err(|cause| {
             Error::Refused(format!("{}, but not as its API does: {cause}", reply.describe()))
@@ -208,20 +270,28 @@ fn next_query(links: &str) -> Option<&str> {
     Some(url.split_once('?')?.1)
 }
 
-/// `None` unless the refusal is for a rate limit, which GitHub can also report as 403 or 422.
-fn requested_wait(reply: &Reply, message: &str) -> Option<Duration> {
-    let is_spent = reply.header("x-ratelimit-remaining") == Some("0");
-    let is_limited = match reply.status.as_u16() {
+/// GitHub can also report one as 403 or 422.
+fn is_rate_limit(reply: &Reply, message: &str) -> bool {
+    match reply.status.as_u16() {
         429 => true,
-        403 => is_spent || reply.retry_after().is_some() || message.contains("rate limit"),
+        403 => is_spent(reply) || reply.retry_after().is_some() || message.contains("rate limit"),
         422 => message.contains("submitted too quickly"),
         503 => reply.retry_after().is_some(),
         _ => false,
-    };
+    }
+}
+
+/// With the wait that `reply` asks for.
+pub(crate) fn rate_limit(reply: &Reply) -> Error {
     let until_reset = || {
-        let reset: i64 = reply.header("x-ratelimit-reset").filter(|_| is_spent)?.parse().ok()?;
-        let seconds = reset.saturating_sub(jiff::Timestamp::now().as_second());
+        let reset = reply.header("x-ratelimit-reset").filter(|_| is_spent(reply))?;
+        let seconds = reset.parse::<i64>().ok()?.saturating_sub(jiff::Timestamp::now().as_second());
         Some(Duration::from_secs(seconds.max(1).unsigned_abs()))
     };
-    is_limited.then(|| reply.retry_after().or_else(until_reset).unwrap_or(DEFAULT_WAIT))
+    let wait = reply.retry_after().or_else(until_reset).unwrap_or(DEFAULT_WAIT);
+    Error::RateLimited { retry_after: wait.min(LONGEST_WAIT) }
+}
+
+fn is_spent(reply: &Reply) -> bool {
+    reply.header("x-ratelimit-remaining") == Some("0")
 }

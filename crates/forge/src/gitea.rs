@@ -11,10 +11,10 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use crate::endpoint::{Endpoint, found, site};
-use crate::wire::{Id, IssueComment, Permission, PullRequest, Review, User};
+use crate::wire::{Id, IssueComment, Outcome, Permission, PullRequest, Review, User};
 use crate::{
     Approval, Comment, Error, Forge, GitCredentials, Kind, MergeMethod, Mergeable, OpenPull, Pull,
-    PullId, Result, Status, rules,
+    PullId, Result, Status, StatusState, rules,
 };
 
 const ADMINISTER: &str = "the Administrator right on the repository";
@@ -37,6 +37,20 @@ struct Branch {
     enable_status_check: bool,
     /// Patterns.
     status_check_contexts: Option<Vec<String>>,
+    /// Empty unless the bot is an administrator.
+    #[serde(default)]
+    effective_branch_protection_name: String,
+}
+
+/// The rules that a [`Branch`] does not show.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Protection {
+    rule_name: String,
+    block_on_rejected_reviews: bool,
+    block_on_official_review_requests: bool,
+    block_on_outdated_branch: bool,
+    ignore_stale_approvals: bool,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +87,34 @@ impl Gitea {
         self.pull_request(id).at("reviews").list().await
     }
 
+    async fn protection(&self, repo: &str, branch: &Branch) -> Result<Protection> {
+        let name = &branch.effective_branch_protection_name;
+        if name.is_empty() {
+            return Ok(Protection::default());
+        }
+        let all: Vec<Protection> = self.repo(repo).at("branch_protections").get().await?;
+        Ok(all.into_iter().find(|it| it.rule_name == *name).unwrap_or_default())
+    }
+
+    /// Why the reviews do not allow a merge.
+    async fn unmet_review(
+        &self,
+        id: &PullId,
+        approvals: usize,
+        protection: &Protection,
+    ) -> Result<Option<&'static str>> {
+        let reviews = self.reviews(id).await?;
+        let any = |state| reviews.iter().any(|it| it.official && it.is(state));
+        if protection.block_on_rejected_reviews && any("REQUEST_CHANGES") {
+            return Ok(Some(rules::REJECTED));
+        } else if protection.block_on_official_review_requests && any("REQUEST_REVIEW") {
+            return Ok(Some("a review that was asked for is missing"));
+        }
+        let counts = |it: &Review| it.official && !(it.stale && protection.ignore_stale_approvals);
+        Ok((Review::standing(reviews).filter(counts).count() < approvals)
+            .then_some(rules::UNAPPROVED))
+    }
+
     /// The first required check that has not passed. Without patterns, all are required.
     async fn unmet_check(
         &self,
@@ -80,20 +122,10 @@ impl Gitea {
         patterns: Vec<String>,
         apply_status: &str,
     ) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Reported {
-            id: u64,
-            context: String,
-            status: String,
-        }
-        let history = self.repo(&pull.id.repo).at("statuses").item(&pull.head_commit);
-        // Its default order is by the second, in which pages can overlap.
-        let mut history: Vec<Reported> = history.query("sort", "highestindex").list().await?;
-        history.sort_by_key(|it| it.id);
         let mut passed = BTreeMap::from([(apply_status.to_owned(), true)]);
-        for Reported { context, status, .. } in history {
-            let is_excused = rules::is_excused(&context, apply_status);
-            passed.insert(context, is_excused || matches!(&*status, "success" | "skipped"));
+        for Status { name, state, .. } in self.statuses(&pull.id, &pull.head_commit).await? {
+            let is_excused = rules::is_excused(&name, apply_status);
+            passed.insert(name, is_excused || state == StatusState::Success);
         }
         let patterns = if patterns.is_empty() { vec!["*".to_owned()] } else { patterns };
         Ok(patterns.into_iter().find_map(|pattern| {
@@ -189,11 +221,12 @@ impl Forge for Gitea {
         }
         let base = self.repo(&pull.id.repo).at("branches").at(&pull.base_branch);
         let base: Branch = base.get().await?;
-        if base.required_approvals > 0 {
-            let approvals = Review::standing(self.reviews(&pull.id).await?);
-            if approvals.filter(|review| review.official).count() < base.required_approvals {
-                return rules::blocked(rules::UNAPPROVED);
-            }
+        let protection = self.protection(&pull.id.repo, &base).await?;
+        if let Some(why) = self.unmet_review(&pull.id, base.required_approvals, &protection).await?
+        {
+            return rules::blocked(why);
+        } else if protection.block_on_outdated_branch && now.merge_base != Some(base.commit.id) {
+            return rules::blocked(rules::BEHIND);
         }
         if base.enable_status_check {
             let patterns = base.status_check_contexts.unwrap_or_default();
@@ -202,6 +235,12 @@ impl Forge for Gitea {
             }
         }
         Ok(Mergeable::Yes)
+    }
+
+    async fn statuses(&self, id: &PullId, commit: &str) -> Result<Vec<Status>> {
+        // Its default order is by the second, in which pages can overlap.
+        let history = self.repo(&id.repo).at("statuses").item(commit).query("sort", "highestindex");
+        Ok(Outcome::latest(history.list().await?).map(Into::into).collect())
     }
 
     async fn create_comment(&self, id: &PullId, body: &str) -> Result<u64> {

@@ -57,6 +57,7 @@ pub trait Forge: Send + Sync {
     /// Good for at least five minutes.
     async fn git_credentials(&self, repo: &str) -> Result<GitCredentials>;
 
+    /// Its `id` has the repository's present name. Every call also works under a former one.
     async fn pull(&self, id: &PullId) -> Result<Pull>;
 
     async fn open_pulls(&self, repo: &str) -> Result<Vec<OpenPull>>;
@@ -80,6 +81,11 @@ pub trait Forge: Send + Sync {
     /// Whether the branch's rules allow a merge, but for the status `apply_status` (such as
     /// `atlantis/apply`) and those of its projects. GitHub excuses them only with `bypass_apply`.
     async fn mergeable(&self, pull: &Pull, apply_status: &str) -> Result<Mergeable>;
+
+    /// The latest of each name, whoever set it.
+    async fn statuses(&self, _id: &PullId, _commit: &str) -> Result<Vec<Status>> {
+        Err(Error::Refused("this forge does not list statuses".into()))
+    }
 
     /// Returns its ID. After a passing error the comment may exist.
     async fn create_comment(&self, id: &PullId, body: &str) -> Result<u64>;

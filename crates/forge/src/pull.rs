@@ -44,6 +44,8 @@ pub struct Pull {
     pub is_fork: bool,
     /// What the base branch became, once merged.
     pub merge_commit: Option<String>,
+    #[serde(default)]
+    pub merged_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]

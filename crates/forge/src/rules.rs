@@ -5,6 +5,8 @@ use crate::{Error, Forge, Mergeable, Pull, PullId, PullState, Result, Status};
 pub(crate) const CONFLICTS: &str = "it has conflicts";
 pub(crate) const DRAFT: &str = "it is a draft";
 pub(crate) const UNAPPROVED: &str = "it lacks a required approval";
+pub(crate) const REJECTED: &str = "a reviewer asks for changes";
+pub(crate) const BEHIND: &str = "it is behind its base branch";
 
 pub(crate) fn blocked(reason: &str) -> Result<Mergeable> {
     Ok(Mergeable::No(reason.into()))

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::endpoint::clone_url;
-use crate::{Approval, Comment, OpenPull, Pull, PullId, PullState};
+use crate::{Approval, Comment, OpenPull, Pull, PullId, PullState, Status, StatusState};
 
 #[derive(Deserialize)]
 pub(crate) struct Id {
@@ -53,7 +53,10 @@ pub(crate) struct PullRequest {
     pub mergeable: Option<bool>,
     /// GitHub's.
     pub mergeable_state: Option<String>,
+    /// Gitea's.
+    pub merge_base: Option<String>,
     merge_commit_sha: Option<String>,
+    merged_by: Option<User>,
     title: String,
     user: Option<User>,
     labels: Option<Vec<Label>>,
@@ -89,8 +92,10 @@ impl PullRequest {
         let is_agit = head.label.as_deref() == Some("");
         let repo_id = base.repo.as_ref().and_then(|it| it.id);
         let [base_repo, head_repo] = [base.repo, head.repo].map(|it| it.map(|it| it.full_name));
+        let repo = base_repo.clone().unwrap_or_else(|| id.repo.clone());
         Pull {
-            id: id.clone(),
+            clone_url: clone_url(site, &repo),
+            id: PullId { repo, number: id.number },
             repo_id,
             state: match &*self.state {
                 _ if self.merged => PullState::Merged,
@@ -102,7 +107,6 @@ impl PullRequest {
             author: login(self.user),
             labels: self.labels.into_iter().flatten().map(|label| label.name).collect(),
             url: self.html_url,
-            clone_url: clone_url(site, &id.repo),
             base_branch: base.branch,
             // Once the branch is gone, Gitea keeps its name only in the label.
             head_branch: head.label.filter(|_| head.branch == head_ref).unwrap_or(head.branch),
@@ -112,6 +116,7 @@ impl PullRequest {
             head_repo,
             // Until then it is GitHub's trial merge.
             merge_commit: self.merge_commit_sha.filter(|_| self.merged),
+            merged_by: self.merged_by.map(|user| user.login),
         }
     }
 }
@@ -155,11 +160,18 @@ pub(crate) struct Review {
     /// Whether Gitea's branch protection counts it.
     #[serde(default)]
     pub official: bool,
+    /// Gitea's: the changes have since become others.
+    #[serde(default)]
+    pub stale: bool,
 }
 
 impl Review {
     pub(crate) fn is_approval(&self) -> bool {
-        self.state == "APPROVED" && !self.dismissed
+        self.is("APPROVED")
+    }
+
+    pub(crate) fn is(&self, state: &str) -> bool {
+        self.state == state && !self.dismissed
     }
 
     /// The approvals that are their authors' last verdicts. `reviews` come oldest first.
@@ -179,6 +191,47 @@ impl Review {
 impl From<Review> for Approval {
     fn from(review: Review) -> Self {
         Self { author: login(review.user), commit: review.commit_id.filter(|it| !it.is_empty()) }
+    }
+}
+
+/// A commit's status, as all three forges have it, or one of GitHub's check runs.
+#[derive(Deserialize)]
+pub(crate) struct Outcome {
+    id: u64,
+    #[serde(alias = "context")]
+    name: String,
+    /// A check run has none until it ends.
+    #[serde(alias = "conclusion")]
+    state: Option<String>,
+    status: Option<String>,
+    description: Option<String>,
+    target_url: Option<String>,
+    /// GitLab's.
+    #[serde(default)]
+    pub allow_failure: bool,
+}
+
+impl Outcome {
+    /// The last of each name.
+    pub(crate) fn latest(mut all: Vec<Self>) -> impl Iterator<Item = Self> {
+        all.sort_by_key(|it| it.id);
+        let mut last = BTreeMap::new();
+        last.extend(all.into_iter().map(|it| (it.name.clone(), it)));
+        last.into_values()
+    }
+}
+
+impl From<Outcome> for Status {
+    fn from(Outcome { name, state, status, description, target_url, .. }: Outcome) -> Self {
+        let state = match &*state.or(status).unwrap_or_default() {
+            "success" | "neutral" | "skipped" => StatusState::Success,
+            "failure" | "failed" | "error" | "warning" | "canceled" | "cancelled" | "timed_out" => {
+                StatusState::Failure
+            }
+            _ => StatusState::Pending,
+        };
+        let url = target_url.filter(|url| !url.is_empty());
+        Self { name, state, description: description.unwrap_or_default(), url }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Signs in as a GitHub App.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
@@ -27,10 +29,13 @@ pub(super) struct App {
     tokens: Mutex<HashMap<String, Token>>,
 }
 
-#[derive(Deserialize)]
-struct Token {
-    token: Secret,
+#[derive(Clone, Deserialize)]
+pub(super) struct Token {
+    pub token: Secret,
     expires_at: Timestamp,
+    /// As when the App is installed anew.
+    #[serde(skip)]
+    pub is_revoked: Arc<AtomicBool>,
 }
 
 impl App {
@@ -63,13 +68,15 @@ impl App {
         Ok(format!("{slug}[bot]"))
     }
 
-    pub(super) async fn token(&self, repo: &str) -> Result<Secret> {
+    pub(super) async fn token(&self, repo: &str) -> Result<Token> {
         let account = repo.split('/').next().unwrap_or_default().to_lowercase();
         // Held throughout, so that calls made together share one new token.
         let mut tokens = self.tokens.lock().await;
-        let is_fresh = |it: &&Token| Timestamp::now().duration_until(it.expires_at) > MARGIN;
+        let is_fresh = |it: &&Token| {
+            Timestamp::now().duration_until(it.expires_at) > MARGIN && !it.is_revoked.load(Relaxed)
+        };
         if let Some(known) = tokens.get(&account).filter(is_fresh) {
-            return Ok(known.token.clone());
+            return Ok(known.clone());
         }
         let api = self.signed()?;
         let installation = match self.installation {
@@ -82,9 +89,8 @@ impl App {
         };
         let mint = api.at("app/installations").item(installation).at("access_tokens");
         let new: Token = mint.post(json!({})).await?;
-        let token = new.token.clone();
-        tokens.insert(account, new);
-        Ok(token)
+        tokens.insert(account, new.clone());
+        Ok(new)
     }
 
     /// The API, as the App itself.

@@ -3,6 +3,7 @@
 mod app;
 mod protection;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
@@ -10,10 +11,10 @@ use purlin_api::Secret;
 use purlin_net::{Client, Method, Url};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use self::app::App;
-use crate::endpoint::{Endpoint, found, site};
+use crate::endpoint::{Endpoint, Tagged, found, site};
 use crate::wire::{Id, IssueComment, Permission, PullRequest, Review, User};
 use crate::{
     Approval, Comment, Error, Forge, GitCredentials, GitHubLogin, Kind, MergeMethod, Mergeable,
@@ -33,6 +34,9 @@ pub(crate) struct GitHub {
     configured_name: Option<String>,
     own_name: OnceCell<String>,
     bypass_apply: bool,
+    /// By repository. An answer that nothing has changed is not counted against the hourly limit,
+    /// which 84 repositories would otherwise use up at a poll a minute.
+    open_pulls: Mutex<HashMap<String, Tagged<OpenPull>>>,
 }
 
 enum Tokens {
@@ -64,26 +68,43 @@ impl GitHub {
                 (Tokens::App(Box::new(App::new(rest.clone(), id, &key, installation)?)), None)
             }
         };
-        let own_name = OnceCell::new();
-        Ok(Self { site: web, rest, graphql, tokens, configured_name, own_name, bypass_apply })
+        let (own_name, open_pulls) = Default::default();
+        Ok(Self {
+            site: web,
+            rest,
+            graphql,
+            tokens,
+            configured_name,
+            own_name,
+            bypass_apply,
+            open_pulls,
+        })
     }
 
     async fn token(&self, repo: &str) -> Result<Secret> {
         match &self.tokens {
             Tokens::Fixed(token) => Ok(token.clone()),
-            Tokens::App(app) => app.token(repo).await,
+            Tokens::App(app) => Ok(app.token(repo).await?.token),
             // Whatever rotates it may be half way through.
-            Tokens::File(path) => match tokio::fs::read_to_string(path).await {
-                Ok(text) if !text.trim().is_empty() => Ok(Secret(text.trim().into())),
-                Ok(_) => Err(Error::Unavailable(format!("{} is empty", path.display()))),
+            Tokens::File(path) => match tokio::fs::read(path).await {
+                Ok(bytes) => match encoding_rs::UTF_8.decode(&bytes).0.trim() {
+                    "" => Err(Error::Unavailable(format!("{} is empty", path.display()))),
+                    token => Ok(Secret(token.into())),
+                },
                 Err(cause) => Err(Error::Unavailable(format!("{}: {cause}", path.display()))),
             },
         }
     }
 
-    /// The API's root, as the bot of `repo`.
+    /// `root`, as the bot of `repo`.
+    async fn signed_in(&self, root: &Endpoint, repo: &str) -> Result<Endpoint> {
+        let Tokens::App(app) = &self.tokens else { return Ok(root.token(self.token(repo).await?)) };
+        let minted = app.token(repo).await?;
+        Ok(root.token(minted.token).replaceable(minted.is_revoked))
+    }
+
     async fn api(&self, repo: &str) -> Result<Endpoint> {
-        Ok(self.rest.token(self.token(repo).await?))
+        self.signed_in(&self.rest, repo).await
     }
 
     async fn repo(&self, repo: &str) -> Result<Endpoint> {
@@ -150,7 +171,14 @@ impl Forge for GitHub {
 
     async fn open_pulls(&self, repo: &str) -> Result<Vec<OpenPull>> {
         let open = self.repo(repo).await?.at("pulls").query("state", "open");
-        Ok(open.list::<PullRequest>().await?.into_iter().map(Into::into).collect())
+        let known = self.open_pulls.lock().await.get(repo).cloned();
+        let (known, tag) = known.map(|it| (it.items, it.tag)).unwrap_or_default();
+        let Some(Tagged { items, tag }) = open.list_if_changed::<PullRequest>(tag).await? else {
+            return Ok(known);
+        };
+        let items: Vec<_> = items.into_iter().map(OpenPull::from).collect();
+        self.open_pulls.lock().await.insert(repo.to_owned(), Tagged { items: items.clone(), tag });
+        Ok(items)
     }
 
     async fn branch_tip(&self, repo: &str, branch: &str) -> Result<Option<String>> {
@@ -213,11 +241,15 @@ impl Forge for GitHub {
             "clean" | "unstable" | "has_hooks" => Ok(Mergeable::Yes),
             "unknown" => Ok(Mergeable::Unknown),
             "dirty" => rules::blocked(rules::CONFLICTS),
-            "behind" => rules::blocked("it is behind its base branch"),
+            "behind" => rules::blocked(rules::BEHIND),
             "blocked" if self.bypass_apply => self.mergeable_but_for(pull, apply_status).await,
             "blocked" => rules::blocked("it lacks a required approval or check"),
             other => rules::blocked(&format!("GitHub calls it {other}")),
         }
+    }
+
+    async fn statuses(&self, id: &PullId, commit: &str) -> Result<Vec<Status>> {
+        protection::statuses(&self.repo(&id.repo).await?, commit).await
     }
 
     async fn create_comment(&self, id: &PullId, body: &str) -> Result<u64> {
@@ -274,7 +306,7 @@ impl Forge for GitHub {
         if branch.message(&reply) == "Reference does not exist" {
             return Ok(());
         }
-        branch.check(&reply)
+        found(branch.check(&reply)).map(drop)
     }
 
     async fn dismiss_approvals(&self, id: &PullId, reason: &str) -> Result<()> {

@@ -1,11 +1,13 @@
 //! Finds out why GitHub calls a pull request blocked, which it does not say.
 
+use purlin_net::Method;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::GitHub;
-use crate::endpoint::{Endpoint, found};
-use crate::{Error, Mergeable, Pull, Result, rules};
+use crate::endpoint::{Endpoint, found, rate_limit};
+use crate::wire::Outcome;
+use crate::{Error, Mergeable, Pull, Result, Status, StatusState, rules};
 
 /// The REST API cannot tell whether reviews, with code owners' among them, are enough.
 const REVIEW_DECISION: &str = "query($owner: String!, $name: String!, $number: Int!) { \
@@ -28,13 +30,14 @@ impl GitHub {
         match self.review_decision(pull).await?.as_deref() {
             Some("APPROVED") => {}
             None if !required.has_reviews => {}
-            Some("CHANGES_REQUESTED") => return rules::blocked("a reviewer asks for changes"),
+            Some("CHANGES_REQUESTED") => return rules::blocked(rules::REJECTED),
             _ => return rules::blocked(rules::UNAPPROVED),
         }
-        let results = results(&repo, &pull.head_commit).await?;
+        let mut results = statuses(&repo, &pull.head_commit).await?;
+        results.extend(check_runs(&repo, &pull.head_commit).await?);
         let has_passed = |name: &String| {
-            let mut results = results.iter().filter(|(it, _)| it == name).peekable();
-            results.peek().is_some() && results.all(|(_, passed)| *passed)
+            let mut results = results.iter().filter(|it| it.name == *name).peekable();
+            results.peek().is_some() && results.all(|it| it.state == StatusState::Success)
         };
         let unmet: Vec<_> = required.checks.iter().filter(|name| !has_passed(name)).collect();
         match unmet.iter().find(|name| !rules::is_excused(name, apply_status)) {
@@ -47,15 +50,23 @@ impl GitHub {
     async fn review_decision(&self, pull: &Pull) -> Result<Option<String>> {
         let (owner, name) = pull.id.repo.split_once('/').unwrap_or_default();
         let variables = json!({"owner": owner, "name": name, "number": pull.id.number});
-        let graphql = self.graphql.token(self.token(&pull.id.repo).await?);
-        let answer: Json =
-            graphql.post(json!({"query": REVIEW_DECISION, "variables": variables})).await?;
-        match answer.pointer("/data/repository/pullRequest/reviewDecision") {
-            Some(decision) if answer["errors"].is_null() => Ok(decision.as_str().map(Into::into)),
-            _ => Err(Error::Unavailable(format!(
-                "GitHub does not say whether the reviews are enough: {}",
-                answer["errors"][0]["message"]
-            ))),
+        let graphql = self.signed_in(&self.graphql, &pull.id.repo).await?;
+        let query = json!({"query": REVIEW_DECISION, "variables": variables});
+        let reply = graphql.send(Method::POST, Some(query)).await?;
+        // Its errors come with the status 200.
+        let answer: Json = graphql.read(&reply)?;
+        let (error, message) = (&answer["errors"][0], graphql.message(&reply));
+        let text = format!("GitHub does not say whether the reviews are enough: {message}");
+        match (
+            answer.pointer("/data/repository/pullRequest/reviewDecision"),
+            error["type"].as_str(),
+        ) {
+            (Some(decision), _) if error.is_null() => Ok(decision.as_str().map(Into::into)),
+            (_, Some("RATE_LIMITED" | "RATE_LIMIT")) => Err(rate_limit(&reply)),
+            (_, Some("FORBIDDEN" | "INSUFFICIENT_SCOPES" | "NOT_FOUND")) => {
+                Err(Error::Refused(text))
+            }
+            _ => Err(Error::Unavailable(text)),
         }
     }
 }
@@ -83,30 +94,22 @@ async fn required(repo: &Endpoint, branch: &str) -> Result<Required> {
     Ok(required)
 }
 
-/// The latest statuses and check runs, by name, with whether each passed.
-async fn results(repo: &Endpoint, commit: &str) -> Result<Vec<(String, bool)>> {
+pub(super) async fn statuses(repo: &Endpoint, commit: &str) -> Result<Vec<Status>> {
+    let list = repo.at("commits").item(commit).at("status");
+    latest(list.needs("the permission Commit statuses: read", "see statuses")).await
+}
+
+/// A workflow that ran again for the same commit leaves its earlier run in the list.
+async fn check_runs(repo: &Endpoint, commit: &str) -> Result<Vec<Status>> {
+    let list = repo.at("commits").item(commit).at("check-runs");
+    latest(list.needs("the permission Checks: read", "see required checks")).await
+}
+
+async fn latest(list: Endpoint) -> Result<Vec<Status>> {
     #[derive(Deserialize)]
     struct Page {
         #[serde(alias = "check_runs")]
         statuses: Vec<Outcome>,
     }
-    #[derive(Deserialize)]
-    struct Outcome {
-        #[serde(alias = "name")]
-        context: String,
-        #[serde(alias = "conclusion")]
-        state: Option<String>,
-    }
-    let mut results = Vec::new();
-    for (list, right) in [
-        ("status", "the permission Commit statuses: read"),
-        ("check-runs", "the permission Checks: read"),
-    ] {
-        let list = repo.at("commits").item(commit).at(list).needs(right, "see required checks");
-        for Outcome { context, state } in list.gather(|page: Page| page.statuses).await? {
-            let passed = matches!(state.as_deref(), Some("success" | "neutral" | "skipped"));
-            results.push((context, passed));
-        }
-    }
-    Ok(results)
+    Ok(Outcome::latest(list.gather(|page: Page| page.statuses).await?).map(Into::into).collect())
 }

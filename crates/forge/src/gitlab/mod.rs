@@ -9,10 +9,11 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use self::wire::{
-    Approvals, Approver, Branch, Job, Member, MergeRequest, Note, Project, User, Version,
+    Approvals, Approver, Branch, Commit, Member, MergeRequest, Note, Pipeline, Project, User,
+    Version,
 };
 use crate::endpoint::{Endpoint, clone_url, found, site};
-use crate::wire::Id;
+use crate::wire::{Id, Outcome};
 use crate::{
     Approval, Comment, Error, Forge, GitCredentials, Kind, MergeMethod, Mergeable, OpenPull, Pull,
     PullId, PullState, Result, Status, StatusState, rules,
@@ -45,12 +46,41 @@ impl GitLab {
         self.project(&id.repo).at("merge_requests").item(id.number)
     }
 
-    fn notes(&self, id: &PullId) -> Endpoint {
-        self.request(id).at("notes").needs(DEVELOP, "comment")
+    /// The same, by its project's ID: GitLab redirects only reads from a project's former path.
+    async fn request_to_change(&self, id: &PullId) -> Result<Endpoint> {
+        let request: MergeRequest = self.request(id).get().await?;
+        Ok(self.project(request.target_project_id).at("merge_requests").item(id.number))
+    }
+
+    async fn notes_to_change(&self, id: &PullId) -> Result<Endpoint> {
+        Ok(self.request_to_change(id).await?.at("notes").needs(DEVELOP, "comment"))
     }
 
     async fn all_notes(&self, id: &PullId) -> Result<Vec<Note>> {
-        self.notes(id).query("order_by", "created_at").query("sort", "asc").list().await
+        let notes = self.request(id).at("notes").needs(DEVELOP, "read comments");
+        notes.query("order_by", "created_at").query("sort", "asc").list().await
+    }
+
+    /// The request's pipeline, if it tests `commit`: that itself, or the result of merging it.
+    async fn pipeline<'a>(
+        &self,
+        request: &'a MergeRequest,
+        commit: &str,
+    ) -> Result<Option<&'a Pipeline>> {
+        let Some(pipeline) = &request.head_pipeline else { return Ok(None) };
+        if pipeline.sha == commit
+            || !pipeline.git_ref.starts_with("refs/merge-requests/")
+            || pipeline.git_ref.ends_with("/head")
+        {
+            return Ok(Some(pipeline).filter(|it| it.sha == commit));
+        }
+        let merged = self.commit(pipeline.project_id, &pipeline.sha).find::<Commit>().await?;
+        let parents = merged.and_then(|it| it.parent_ids).unwrap_or_default();
+        Ok(parents.last().is_some_and(|it| it == commit).then_some(pipeline))
+    }
+
+    fn commit(&self, project: u64, sha: &str) -> Endpoint {
+        self.project(project).at("repository/commits").item(sha)
     }
 
     /// The access level of `user` in a project or a group, however it was granted.
@@ -65,7 +95,7 @@ impl GitLab {
     /// status, others may stand behind it.
     async fn mergeable_but_for(
         &self,
-        id: &PullId,
+        pull: &Pull,
         request: MergeRequest,
         apply_status: &str,
     ) -> Result<Mergeable> {
@@ -74,22 +104,23 @@ impl GitLab {
         } else if request.blocking_discussions_resolved == Some(false) {
             return rules::blocked("it has an unresolved thread");
         }
-        let approvals: Approvals = self.request(id).at("approvals").get().await?;
+        let approvals: Approvals = self.request(&pull.id).at("approvals").get().await?;
         if approvals.approvals_left > Some(0) {
             return rules::blocked(rules::UNAPPROVED);
         }
-        let Some(pipeline) = request.head_pipeline else {
+        let Some(pipeline) = self.pipeline(&request, &pull.head_commit).await? else {
             return rules::blocked("it has no pipeline, and one must succeed");
         };
-        let commit = self.project(pipeline.project_id).at("repository/commits").item(pipeline.sha);
-        let jobs: Vec<Job> = commit.at("statuses").query("pipeline_id", pipeline.id).list().await?;
-        let holds_up = |job: &&Job| {
-            let has_passed = job.allow_failure || matches!(&*job.status, "success" | "skipped");
-            !has_passed && !rules::is_excused(&job.name, apply_status)
+        if pipeline.yaml_errors.is_some() {
+            return rules::blocked("its pipeline's configuration is invalid");
+        }
+        let jobs = self.commit(pipeline.project_id, &pipeline.sha).at("statuses");
+        let jobs = Outcome::latest(jobs.query("pipeline_id", pipeline.id).list().await?);
+        let mut required = jobs.filter(|job| !job.allow_failure).map(Status::from);
+        let holds_up = |job: &Status| {
+            job.state != StatusState::Success && !rules::is_excused(&job.name, apply_status)
         };
-        jobs.iter()
-            .find(holds_up)
-            .map_or(Ok(Mergeable::Yes), |job| rules::blocked_by_check(&job.name))
+        required.find(holds_up).map_or(Ok(Mergeable::Yes), |job| rules::blocked_by_check(&job.name))
     }
 }
 
@@ -114,6 +145,7 @@ impl Forge for GitLab {
 
     async fn pull(&self, id: &PullId) -> Result<Pull> {
         let request: MergeRequest = self.request(id).get().await?;
+        let id = &PullId { repo: request.repo().unwrap_or(&id.repo).to_owned(), number: id.number };
         let state = match &*request.state {
             "merged" => PullState::Merged,
             "closed" => PullState::Closed,
@@ -153,6 +185,10 @@ impl Forge for GitLab {
             is_fork,
             repo_id: Some(request.target_project_id),
             merge_commit: (state == PullState::Merged).then_some(merged),
+            merged_by: request
+                .merge_user
+                .filter(|_| state == PullState::Merged)
+                .map(|it| it.username),
         })
     }
 
@@ -214,7 +250,7 @@ impl Forge for GitLab {
             _ if request.is_being_checked() => Ok(Mergeable::Unknown),
             "mergeable" => Ok(Mergeable::Yes),
             "ci_must_pass" | "ci_still_running" => {
-                self.mergeable_but_for(&pull.id, request, apply_status).await
+                self.mergeable_but_for(pull, request, apply_status).await
             }
             "conflict" => rules::blocked(rules::CONFLICTS),
             "not_approved" => rules::blocked(rules::UNAPPROVED),
@@ -223,13 +259,22 @@ impl Forge for GitLab {
         }
     }
 
+    async fn statuses(&self, id: &PullId, commit: &str) -> Result<Vec<Status>> {
+        let request: MergeRequest = self.request(id).get().await?;
+        let project = request.target_project_id;
+        let pipeline = self.pipeline(&request, commit).await?.filter(|it| it.project_id == project);
+        let jobs = self.commit(project, pipeline.map_or(commit, |it| &it.sha)).at("statuses");
+        Ok(Outcome::latest(jobs.list().await?).map(Into::into).collect())
+    }
+
     async fn create_comment(&self, id: &PullId, body: &str) -> Result<u64> {
-        Ok(self.notes(id).post::<Id>(json!({"body": without_quick_actions(body)})).await?.id)
+        let body = json!({"body": without_quick_actions(body)});
+        Ok(self.notes_to_change(id).await?.post::<Id>(body).await?.id)
     }
 
     async fn edit_comment(&self, id: &PullId, comment: u64, body: &str) -> Result<()> {
         let body = json!({"body": without_quick_actions(body)});
-        self.notes(id).item(comment).write(Method::PUT, Some(body)).await
+        self.notes_to_change(id).await?.item(comment).write(Method::PUT, Some(body)).await
     }
 
     async fn set_status(&self, id: &PullId, commit: &str, status: &Status) -> Result<()> {
@@ -245,14 +290,15 @@ impl Forge for GitLab {
         }
         // A status is a job, and one in a new pipeline would hide the request's own pipeline.
         let request: MergeRequest = self.request(id).get().await?;
-        match &request.head_pipeline {
-            Some(it) if it.sha == commit && it.project_id == request.target_project_id => {
-                body["pipeline_id"] = json!(it.id);
-            }
-            _ if request.is_fork() => body["ref"] = json!(head_ref(id)),
-            _ => body["ref"] = json!(request.source_branch),
+        let project = request.target_project_id;
+        let pipeline = self.pipeline(&request, commit).await?.filter(|it| it.project_id == project);
+        match pipeline {
+            Some(it) => body["pipeline_id"] = json!(it.id),
+            None if request.is_fork() => body["ref"] = json!(head_ref(id)),
+            None => body["ref"] = json!(request.source_branch),
         }
-        let statuses = self.project(&id.repo).at("statuses").item(commit);
+        let statuses =
+            self.project(project).at("statuses").item(pipeline.map_or(commit, |it| &it.sha));
         let statuses = statuses.needs(DEVELOP, "set a status");
         let reply = statuses.send(Method::POST, Some(body)).await?;
         match reply.status {
@@ -273,7 +319,7 @@ impl Forge for GitLab {
             Some(method) => body["squash"] = json!(method == MergeMethod::Squash),
             None => {}
         }
-        let merge = self.request(id).at("merge");
+        let merge = self.request_to_change(id).await?.at("merge");
         let reply = merge.send(Method::PUT, Some(body)).await?;
         let Err(mut refusal) = merge.check(&reply) else { return Ok(()) };
         if matches!(refusal, Error::Refused(_)) {
@@ -301,12 +347,13 @@ impl Forge for GitLab {
         if !rules::is_branch_spent(self, pull).await? {
             return Ok(());
         }
-        let branch = self.project(&pull.id.repo).at("repository/branches").item(&pull.head_branch);
+        let project = pull.repo_id.map_or_else(|| pull.id.repo.clone(), |id| id.to_string());
+        let branch = self.project(project).at("repository/branches").item(&pull.head_branch);
         found(branch.write(Method::DELETE, None).await).map(drop)
     }
 
     async fn dismiss_approvals(&self, id: &PullId, _reason: &str) -> Result<()> {
-        let reset = self.request(id).at("reset_approvals");
+        let reset = self.request_to_change(id).await?.at("reset_approvals");
         let reply = reset.send(Method::PUT, None).await?;
         if reply.status == StatusCode::UNAUTHORIZED {
             let right = "a project's or a group's access token";

@@ -21,6 +21,7 @@ pub(super) struct MergeRequest {
     pub author: User,
     pub labels: Vec<String>,
     pub web_url: String,
+    references: References,
     updated_at: Timestamp,
     pub target_branch: String,
     pub target_project_id: u64,
@@ -30,12 +31,21 @@ pub(super) struct MergeRequest {
     pub sha: Option<String>,
     pub merge_commit_sha: Option<String>,
     pub squash_commit_sha: Option<String>,
+    /// Until it is merged, whoever set it to merge by itself.
+    pub merge_user: Option<User>,
     #[serde(default)]
     pub detailed_merge_status: String,
     #[serde(default)]
     pub has_conflicts: bool,
     pub blocking_discussions_resolved: Option<bool>,
+    /// It stays an earlier commit's until the head has one.
     pub head_pipeline: Option<Pipeline>,
+}
+
+#[derive(Deserialize)]
+struct References {
+    /// `acme/infra!7`.
+    full: String,
 }
 
 #[derive(Deserialize)]
@@ -43,9 +53,17 @@ pub(super) struct Pipeline {
     pub id: u64,
     pub project_id: u64,
     pub sha: String,
+    #[serde(rename = "ref")]
+    pub git_ref: String,
+    pub yaml_errors: Option<String>,
 }
 
 impl MergeRequest {
+    /// The target project's present path.
+    pub(super) fn repo(&self) -> Option<&str> {
+        Some(self.references.full.rsplit_once('!')?.0)
+    }
+
     pub(super) fn is_fork(&self) -> bool {
         self.source_project_id != Some(self.target_project_id)
     }
@@ -115,14 +133,6 @@ pub(super) struct Member {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Job {
-    pub name: String,
-    pub status: String,
-    #[serde(default)]
-    pub allow_failure: bool,
-}
-
-#[derive(Deserialize)]
 pub(super) struct Project {
     pub path_with_namespace: String,
 }
@@ -135,4 +145,5 @@ pub(super) struct Branch {
 #[derive(Deserialize)]
 pub(super) struct Commit {
     pub id: String,
+    pub parent_ids: Option<Vec<String>>,
 }

@@ -4,6 +4,7 @@
 
 mod payload;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use purlin_api::Secret;
 use purlin_net::HeaderMap;
 use ring::hmac;
@@ -14,10 +15,11 @@ use crate::{Comment, Kind, PullId};
 
 /// The headers that name the event and that prove the sender. Forgejo also sends Gitea's, and both
 /// send GitHub's, so the order matters.
-const HEADERS: [(Kind, &str, &str); 4] = [
+const HEADERS: [(Kind, &str, &str); 5] = [
     (Kind::Gitea, "x-forgejo-event", "x-forgejo-signature"),
     (Kind::Gitea, "x-gitea-event", "x-gitea-signature"),
     (Kind::GitLab, "x-gitlab-event", "x-gitlab-token"),
+    (Kind::GitLab, "x-gitlab-event", "webhook-signature"),
     (Kind::GitHub, "x-github-event", "x-hub-signature-256"),
 ];
 
@@ -69,6 +71,7 @@ pub struct Delivery<'a> {
     proof: &'a [u8],
     id: &'a str,
     is_form: bool,
+    headers: &'a HeaderMap,
 }
 
 impl<'a> Delivery<'a> {
@@ -79,7 +82,7 @@ impl<'a> Delivery<'a> {
             .is_some_and(|it| it.starts_with("application/x-www-form-urlencoded"));
         let found = HEADERS.iter().find_map(|&(kind, event, proof)| {
             let (event, proof) = (text(event)?, headers.get(proof)?.as_bytes());
-            Some(Self { kind, event, proof, id, is_form })
+            Some(Self { kind, event, proof, id, is_form, headers })
         });
         found.ok_or(Refusal::Unsigned)
     }
@@ -130,9 +133,30 @@ impl<'a> Delivery<'a> {
         match self.kind {
             Kind::GitHub => self.proof.strip_prefix(b"sha256=").is_some_and(signs),
             Kind::Gitea => signs(self.proof),
-            // It sends the secret itself.
-            Kind::GitLab => blake3::hash(self.proof) == blake3::hash(secret.0.as_bytes()),
+            // A secret token is sent as it is.
+            Kind::GitLab => {
+                blake3::hash(self.proof) == blake3::hash(secret.0.as_bytes())
+                    || self.has_standard_signature(secret, body) == Some(true)
+            }
         }
+    }
+
+    /// By GitLab's signing token, after the Standard Webhooks specification. Its time is not judged,
+    /// since a repeat has no effect.
+    fn has_standard_signature(&self, secret: &Secret, body: &[u8]) -> Option<bool> {
+        let key = BASE64_STANDARD
+            .decode(secret.0.strip_prefix("whsec_")?)
+            .ok()
+            .filter(|it| !it.is_empty())?;
+        let key = hmac::Key::new(hmac::HMAC_SHA256, &key);
+        let text = |name: &str| self.headers.get(name)?.to_str().ok();
+        let head = format!("{}.{}.", text("webhook-id")?, text("webhook-timestamp")?);
+        let mut expected = hmac::Context::with_key(&key);
+        expected.update(head.as_bytes());
+        expected.update(body);
+        let expected = format!("v1,{}", BASE64_STANDARD.encode(expected.sign()));
+        let mut given = text("webhook-signature")?.split(' ').map(|it| blake3::hash(it.as_bytes()));
+        Some(given.any(|it| it == blake3::hash(expected.as_bytes())))
     }
 
     fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Refusal> {
@@ -240,6 +264,26 @@ mod tests {
                 assert!(open(&[headers[0], (headers[1].0, part)], secret, body).is_err());
             }
         }
+    }
+
+    #[test]
+    fn a_signing_token_covers_the_id_the_time_and_the_body() {
+        let secret = "whsec_dGhlIHNpZ25pbmcgdG9rZW4gb2YgdGhlc2UgdGVzdHM=";
+        let signatures = "v1,AAAA v1,8XBiAk1uzAfKn7hqv9l4D56jCq7o29+iEXXYGNduHJo=";
+        let is_taken = |id, time, body, secret| {
+            let headers = [
+                ("x-gitlab-event", "Job Hook"),
+                ("webhook-id", id),
+                ("webhook-timestamp", time),
+                ("webhook-signature", signatures),
+            ];
+            open(&headers, secret, body).is_ok()
+        };
+        assert!(is_taken("one", "1800000000", "{}", secret));
+        assert!(!is_taken("two", "1800000000", "{}", secret));
+        assert!(!is_taken("one", "1800000001", "{}", secret));
+        assert!(!is_taken("one", "1800000000", "[]", secret));
+        assert!(!is_taken("one", "1800000000", "{}", "whsec_AAAA"));
     }
 
     #[test]

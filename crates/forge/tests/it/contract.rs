@@ -37,6 +37,7 @@ on_every_forge!(
     comments_statuses_and_webhooks,
     forks_drafts_and_conflicts,
     rights_and_limits,
+    a_former_name_still_works,
 );
 
 const APPLY: &str = "atlantis/apply";
@@ -107,6 +108,7 @@ async fn a_pull_request_is_read_approved_and_merged(host: &kit::Forge, forge: &d
     assert_eq!(host.tip(&opened.branch), None);
     let merged = forge.pull(&id).await.unwrap();
     assert_eq!((merged.state, merged.merge_commit), (PullState::Merged, host.tip("main")));
+    assert_eq!(merged.merged_by.as_deref(), Some(BOT));
     assert_eq!((merged.head_branch, merged.head_commit), (opened.branch, head));
 }
 
@@ -163,6 +165,9 @@ async fn comments_statuses_and_webhooks(host: &kit::Forge, forge: &dyn Forge) {
     let set = &pull.statuses()[APPLY];
     assert_eq!((set.state, Some(&set.url)), (Check::Failure, url.as_ref()));
     assert!(set.description.ends_with('…'));
+    let description = set.description.clone();
+    let read = [Status { description, url, ..status(APPLY, StatusState::Failure) }];
+    assert_eq!(forge.statuses(&id, &head).await.unwrap(), read);
 
     // Gitea's comments come whole, so there its reviews fill the pages.
     if host.kind == Kind::Gitea {
@@ -238,4 +243,24 @@ async fn rights_and_limits(host: &kit::Forge, forge: &dyn Forge) {
     host.rate_limit(Duration::from_secs(600));
     let wait = forge.open_pulls(repo).await.unwrap_err().retry_after().unwrap();
     assert!((100..=600).contains(&wait.as_secs()));
+}
+
+async fn a_former_name_still_works(host: &kit::Forge, forge: &dyn Forge) {
+    let opened = host.open("topic", &[("a", "2")]);
+    let (old, head) = (id(host, &opened), opened.head());
+    let before = forge.pull(&old).await.unwrap();
+    host.rename(&format!("{}-renamed", old.repo));
+
+    let after = forge.pull(&old).await.unwrap();
+    assert_eq!((after.id, after.clone_url), (id(host, &opened), host.clone_url()));
+    assert_eq!((after.repo_id, after.is_fork), (before.repo_id, false));
+    assert_eq!(forge.open_pulls(&old.repo).await.unwrap().len(), 1);
+    let comment = forge.create_comment(&old, "One").await.unwrap();
+    forge.edit_comment(&old, comment, "Two").await.unwrap();
+    forge.set_status(&old, &head, &status(APPLY, StatusState::Success)).await.unwrap();
+    assert_eq!((&*opened.comments()[0].body, opened.statuses().len()), ("Two", 1));
+    let merge = async || forge.merge(&old, &head, None).await;
+    eventually(merge, |it| !it.as_ref().is_err_and(Error::is_passing)).await.unwrap();
+    forge.delete_branch(&before).await.unwrap();
+    assert_eq!((host.read("main", "a"), host.tip("topic")), ("2".into(), None));
 }

@@ -5,7 +5,7 @@ use std::fs;
 use purlin_api::Secret;
 use purlin_forge::{Error, GitHubLogin, MergeMethod, Mergeable, Settings};
 use purlin_net::{Client, Options};
-use purlin_testkit::forge::{self as kit, APP_ID, APP_NAME, BOT, Kind};
+use purlin_testkit::forge::{self as kit, APP_ID, APP_NAME, BOT, Kind, Setting};
 
 use crate::{connect, id};
 
@@ -30,6 +30,10 @@ async fn an_app_finds_its_installation_and_keeps_the_token() {
     forge.merge(&id(&host, &pull), &pull.head(), Some(MergeMethod::Squash)).await.unwrap();
     assert_eq!(pull.comments()[0].author, APP_NAME);
     assert_eq!(host.requests().iter().filter(|it| it.path.ends_with("/access_tokens")).count(), 1);
+
+    host.turn_on(Setting::RevokedAppTokens);
+    assert!(forge.open_pulls(host.repo()).await.unwrap_err().is_passing());
+    assert_eq!(forge.open_pulls(host.repo()).await, Ok(Vec::new()));
 
     let elsewhere = forge.open_pulls("other/infra").await.unwrap_err().to_string();
     assert_eq!(elsewhere, "the bot needs to be installed on the repository to work there");
@@ -67,4 +71,17 @@ async fn the_apply_status_blocks_unless_bypassed_and_writes_are_limited() {
         forge.create_comment(&id, "Hello").await.unwrap();
     }
     assert!(matches!(forge.create_comment(&id, "Hello").await, Err(Error::RateLimited { .. })));
+}
+
+#[tokio::test]
+async fn a_poll_asks_only_whether_anything_has_changed() {
+    let host = host();
+    let forge =
+        connect(with(&host, GitHubLogin::Token { user: None, token: Secret(host.token()) }));
+    let pull = host.open("topic", &[("a", "2")]);
+    let first = forge.open_pulls(host.repo()).await.unwrap();
+    assert_eq!(forge.open_pulls(host.repo()).await.unwrap(), first);
+    assert_ne!(host.requests().last().unwrap().header("if-none-match"), "");
+    let head = pull.push(&[("a", "3")]);
+    assert_eq!(forge.open_pulls(host.repo()).await.unwrap()[0].head_commit, head);
 }

@@ -1,7 +1,9 @@
 //! The clients, against a real Gitea and the fakes of GitHub and GitLab.
 
 mod contract;
+mod gitea;
 mod github;
+mod gitlab;
 mod refusals;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use purlin_forge::{Error, Forge};
+use purlin_forge::{Error, Forge, Mergeable, PullId};
 use purlin_net::{Client, Options};
 use purlin_testkit::forge::Kind;
 use purlin_testkit::server::{Answer, Server};
@@ -53,7 +53,46 @@ async fn neither_a_link_nor_a_name_leads_elsewhere() {
     });
     assert_eq!(forge.open_pulls("a/b").await, Ok(Vec::new()));
     assert!(matches!(forge.open_pulls("a/../b").await, Err(Error::Refused(_))));
-    assert_eq!((server.requests().len(), elsewhere.requests().len()), (2, 0));
+    assert_eq!((server.requests().len(), elsewhere.requests().len()), (3, 0));
+}
+
+#[tokio::test]
+async fn github_s_last_check_run_counts_and_graphql_s_errors_differ() {
+    let (server, forge) = github();
+    let route = |path, it| server.route(&format!("/api/v3/repos/a/b/{path}"), Answer::json(&it));
+    let side = json!({"ref": "main", "sha": "1"});
+    route(
+        "pulls/1",
+        json!({
+            "number": 1, "state": "open", "title": "", "html_url": "", "base": side, "head": side,
+            "updated_at": "2027-01-01T00:00:00Z", "mergeable_state": "blocked",
+        }),
+    );
+    let required = json!({"contexts": ["tests", "apply"]});
+    route("branches/main", json!({"protection": {"required_status_checks": required}}));
+    route("commits/1/status", json!({"statuses": []}));
+    let pull = forge.pull(&PullId { repo: "a/b".into(), number: 1 }).await.unwrap();
+
+    let decision = json!({"data": {"repository": {"pullRequest": {"reviewDecision": null}}}});
+    server.route("/api/graphql", Answer::json(&decision));
+    for (earlier, last, is_mergeable) in
+        [("cancelled", Some("success"), true), ("success", None, false)]
+    {
+        let run = |id, end| json!({"id": id, "name": "tests", "status": "any", "conclusion": end});
+        route("commits/1/check-runs", json!({"check_runs": [run(2, last), run(1, Some(earlier))]}));
+        assert_eq!(forge.mergeable(&pull, "apply").await.unwrap() == Mergeable::Yes, is_mergeable);
+    }
+
+    for (kind, is_passing, seconds) in
+        [("RATE_LIMITED", true, Some(60)), ("FORBIDDEN", false, None), ("INTERNAL", true, None)]
+    {
+        server.route("/api/graphql", Answer::json(&json!({"errors": [{"type": kind}]})));
+        let error = forge.mergeable(&pull, "apply").await.unwrap_err();
+        assert_eq!(
+            (error.is_passing(), error.retry_after()),
+            (is_passing, seconds.map(Duration::from_secs))
+        );
+    }
 }
 
 #[test]

@@ -12,8 +12,8 @@ use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 use super::{
-    AUTHOR, Act, BOT, Check, Comment, Courier, Host, OUTSIDER, PullState, REVIEWER, Right, Status,
-    WEBHOOK_SECRET, eventually,
+    AUTHOR, Act, BOT, Check, Comment, Courier, Host, OUTSIDER, PullState, REVIEWER, Right, Setting,
+    Status, WEBHOOK_SECRET, eventually,
 };
 use crate::Tools;
 use crate::daemon::{Daemon, forward};
@@ -142,6 +142,7 @@ impl Gitea {
 pub(super) struct Repository {
     gitea: &'static Gitea,
     path: String,
+    new_path: OnceLock<String>,
     fork: OnceLock<String>,
     /// Takes the webhooks, and hands them to the courier.
     _letterbox: Server,
@@ -164,7 +165,8 @@ impl Repository {
             "config": {"url": letterbox.url("/"), "content_type": "json", "secret": WEBHOOK_SECRET},
         });
         let path = format!("acme/{name}");
-        let repository = Self { gitea, path, fork: OnceLock::new(), _letterbox: letterbox };
+        let (new_path, fork) = Default::default();
+        let repository = Self { gitea, path, new_path, fork, _letterbox: letterbox };
         repository.call(ADMIN, "POST", "hooks", &hook);
         let rights = [Right::Admin, Right::Write, Right::Write, Right::Read];
         for (user, right) in [BOT, AUTHOR, REVIEWER, OUTSIDER].into_iter().zip(rights) {
@@ -174,12 +176,12 @@ impl Repository {
     }
 
     fn call(&self, user: &str, method: &str, path: &str, body: &Json) -> Json {
-        self.gitea.call(user, method, &format!("/repos/{}/{path}", self.path), body)
+        self.gitea.call(user, method, &format!("/repos/{}/{path}", self.repo()), body)
     }
 
     /// For a call that Gitea refuses until it has digested a push.
     fn insist(&self, user: &str, path: &str, body: &Json, passing: &str) -> Json {
-        let path = format!("/repos/{}/{path}", self.path);
+        let path = format!("/repos/{}/{path}", self.repo());
         eventually(&path, || match self.gitea.attempt(user, "POST", &path, body) {
             Err((status, text)) if status == 404 || text.contains(passing) => None,
             other => Some(other.unwrap()),
@@ -197,7 +199,7 @@ impl Host for Repository {
     }
 
     fn repo(&self) -> &str {
-        &self.path
+        self.new_path.get().unwrap_or(&self.path)
     }
 
     fn password(&self, user: &str) -> String {
@@ -232,13 +234,24 @@ impl Host for Repository {
         self.call(ADMIN, "POST", "branch_protections", &rule);
     }
 
+    fn turn_on(&self, setting: Setting) {
+        let Setting::Protection(rule) = setting else { panic!("Gitea has no {setting:?}") };
+        self.call(ADMIN, "PATCH", "branch_protections/main", &json!({rule: true}));
+    }
+
+    fn rename(&self, path: &str) {
+        let name = json!({"name": path.strip_prefix("acme/")});
+        self.gitea.call(ADMIN, "PATCH", &format!("/repos/{}", self.path), &name);
+        self.new_path.set(path.into()).unwrap();
+    }
+
     fn fork(&self) -> String {
         let make = || text(&self.insist(OUTSIDER, "forks", &json!({}), "empty")["full_name"]);
         self.fork.get_or_init(make).clone()
     }
 
     fn open(&self, user: &str, head_repo: &str, branch: &str, title: &str) -> u64 {
-        let owner = if head_repo == self.path { String::new() } else { format!("{user}:") };
+        let owner = if head_repo == self.repo() { String::new() } else { format!("{user}:") };
         let pull = json!({"head": format!("{owner}{branch}"), "base": "main", "title": title});
         self.insist(user, "pulls", &pull, "empty")["number"].as_u64().unwrap()
     }
@@ -266,12 +279,10 @@ impl Host for Repository {
             Act::Retitle(title) => edit(json!({"title": title})),
             Act::Close => edit(json!({"state": "closed"})),
             Act::Reopen => edit(json!({"state": "open"})),
-            Act::Merge => self.insist(
-                AUTHOR,
-                &format!("{pull}/merge"),
-                &json!({"Do": "merge"}),
-                "again later",
-            ),
+            Act::Label(_) => panic!("only the fakes have labels"),
+            Act::Merge(user) => {
+                self.insist(user, &format!("{pull}/merge"), &json!({"Do": "merge"}), "again later")
+            }
         };
     }
 

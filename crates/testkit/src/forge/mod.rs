@@ -80,9 +80,23 @@ enum Act<'a> {
     DeleteComment(u64),
     Retarget(&'a str),
     Retitle(&'a str),
+    Label(&'a [&'a str]),
     Close,
     Reopen,
-    Merge,
+    Merge(&'a str),
+}
+
+/// What one kind of forge can be set to do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setting {
+    /// GitHub lets the bot dismiss no review.
+    NoDismissals,
+    /// GitHub has revoked the App's tokens so far.
+    RevokedAppTokens,
+    /// GitLab's pipelines test the result of the merge.
+    MergedResults,
+    /// A rule of Gitea's protection of `main`, by its name in the API.
+    Protection(&'static str),
 }
 
 /// What differs between the real forge and the fakes.
@@ -94,6 +108,8 @@ trait Host: Send + Sync {
     fn set_right(&self, user: &str, right: Right);
     fn add_to_team(&self, team: &str, user: &str);
     fn protect(&self, approvals: usize, statuses: &[&str]);
+    fn turn_on(&self, setting: Setting);
+    fn rename(&self, path: &str);
     /// Gives the fork's path.
     fn fork(&self) -> String;
     fn open(&self, user: &str, head_repo: &str, branch: &str, title: &str) -> u64;
@@ -237,6 +253,19 @@ impl Forge {
         self.host.protect(approvals, statuses);
     }
 
+    pub fn turn_on(&self, setting: Setting) {
+        self.host.turn_on(setting);
+    }
+
+    pub fn refuse_dismissals(&self) {
+        self.turn_on(Setting::NoDismissals);
+    }
+
+    /// Once, to another `acme/NAME`, which [`Self::repo`] then gives. The old name redirects.
+    pub fn rename(&self, path: &str) {
+        self.host.rename(path);
+    }
+
     /// Commits to `branch`, which starts from `main` if it is new, and gives the commit.
     pub fn push(&self, branch: &str, files: Files) -> String {
         self.commit(self.repo(), branch, files, &[])
@@ -300,7 +329,7 @@ impl Forge {
     }
 
     fn remote(&self, repo: &str) -> String {
-        let user = if repo == self.repo() { AUTHOR } else { OUTSIDER };
+        let user = if repo.starts_with(OUTSIDER) { OUTSIDER } else { AUTHOR };
         format!("http://{user}:{}@{}/{repo}.git", self.host.password(user), self.front.host())
     }
 }
@@ -362,6 +391,11 @@ impl Pull<'_> {
         self.act(Act::Retitle(title));
     }
 
+    /// Only on the fakes.
+    pub fn set_labels(&self, labels: &[&str]) {
+        self.act(Act::Label(labels));
+    }
+
     pub fn close(&self) {
         self.act(Act::Close);
     }
@@ -372,7 +406,11 @@ impl Pull<'_> {
 
     /// By hand, keeping the branch.
     pub fn merge(&self) {
-        self.act(Act::Merge);
+        self.merge_as(AUTHOR);
+    }
+
+    pub fn merge_as(&self, user: &str) {
+        self.act(Act::Merge(user));
     }
 
     pub fn state(&self) -> PullState {

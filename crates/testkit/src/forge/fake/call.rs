@@ -92,6 +92,14 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// To the same call, with `start` in place of the first `count` segments after `/api/`.
+    pub(super) fn redirect(&self, status: u16, count: usize, start: &str) -> Outcome {
+        let Seen { path, query, .. } = self.request;
+        let rest: String = path.split('/').skip(2 + count).flat_map(|it| ["/", it]).collect();
+        let to = format!("http://{}/api/{start}{rest}?{query}", self.request.header("host"));
+        Ok(Answer::status(status).header("Location", &to))
+    }
+
     /// One page of `items`, which `wrap` makes the document.
     pub(super) fn page(
         &self,

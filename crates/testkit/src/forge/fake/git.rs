@@ -15,6 +15,8 @@ pub(super) fn serve(fake: &Fake, request: &Seen) -> Answer {
     let Some(user) = password(request).and_then(|token| world.user_of(&token)) else {
         return Answer::status(401).header("WWW-Authenticate", "Basic realm=\"forge\"");
     };
+    let path = request.path.replacen(&format!("/{}.git/", world.name), &format!("/{REPO}.git/"), 1);
+    let request = &Seen { path, ..request.clone() };
     let is_in = |repo| request.path.starts_with(&format!("/{repo}.git/"));
     let can_push = is_in(REPO) && world.can_write(&user) || is_in(FORK) && user == OUTSIDER;
     let root = world.root.path().to_owned();

@@ -1,5 +1,7 @@
 //! The API and webhooks of GitHub, at an Enterprise Server's paths.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use jiff::{SignedDuration, Timestamp};
 use ring::hmac;
 use serde_json::{Value as Json, json};
@@ -7,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::call::{Call, Outcome, misuse, refuse, reply, slow_down};
 use super::world::{Event, Note, Obstacle, REPO, Request, World, token_of};
 use super::{APP_NAME, app};
-use crate::forge::{Check, PullState, Right, Status, WEBHOOK_SECRET};
+use crate::forge::{Check, PullState, Right, Setting, Status, WEBHOOK_SECRET};
 use crate::server::{Answer, Seen};
 
 const COMMENT_LIMIT: usize = 65_536;
@@ -21,9 +23,12 @@ pub(super) fn answer(world: &mut World, call: &Call) -> Outcome {
     }
     let path = call.path();
     if let ["v3", "app", ..] | ["v3", "repos", _, _, "installation"] = path[..] {
-        return as_app(call, &path[1..]);
+        return as_app(world, call, &path[1..]);
     }
-    let Some(user) = world.user_of(call.bearer()) else { return refuse(401, "Bad credentials") };
+    let is_valid = |user: &String| user != APP_NAME || !world.has(Setting::RevokedAppTokens);
+    let Some(user) = world.user_of(call.bearer()).filter(is_valid) else {
+        return refuse(401, "Bad credentials");
+    };
     match (call.method(), &path[..]) {
         ("GET", ["v3", "user"]) if user == APP_NAME => {
             refuse(403, "Resource not accessible by integration")
@@ -40,23 +45,40 @@ pub(super) fn answer(world: &mut World, call: &Call) -> Outcome {
             reply(200, &json!({"state": "active", "role": "member"}))
         }
         ("POST", ["graphql"]) => review_decision(world, call),
-        ("GET", ["v3", "repos", "acme", "infra", rest @ ..]) => read(world, call, &user, rest),
-        (_, ["v3", "repos", "acme", "infra", rest @ ..]) => write(world, call, &user, rest),
+        (_, ["v3", "repositories", "1", rest @ ..]) => in_repository(world, call, &user, rest),
+        (_, ["v3", "repos", owner, name, rest @ ..]) if format!("{owner}/{name}") == world.name => {
+            in_repository(world, call, &user, rest)
+        }
+        (method, ["v3", "repos", "acme", "infra", ..]) => {
+            call.redirect(if method == "GET" { 301 } else { 307 }, 4, "v3/repositories/1")
+        }
         (_, ["v3", "repos" | "orgs", ..]) => not_found(),
         _ => unknown(),
     }
 }
 
-fn as_app(call: &Call, path: &[&str]) -> Outcome {
+fn in_repository(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
+    if call.method() != "GET" {
+        return write(world, call, user, path);
+    }
+    let (answer, mut hasher) = (read(world, call, user, path)?, DefaultHasher::new());
+    answer.body.hash(&mut hasher);
+    let tag = format!("W/\"{:x}\"", hasher.finish());
+    let is_known = call.request.header("if-none-match") == tag;
+    Ok(if is_known { Answer::status(304) } else { answer.header("ETag", &tag) })
+}
+
+fn as_app(world: &mut World, call: &Call, path: &[&str]) -> Outcome {
     if !app::is_genuine(call.bearer()) {
         return refuse(401, "A JSON web token could not be decoded");
     }
     match (call.method(), path) {
         ("GET", ["app"]) => reply(200, &json!({"slug": APP_NAME.strip_suffix("[bot]")})),
-        ("GET", ["repos", "acme", "infra", _]) => {
+        ("GET", ["repos", "acme", _, _]) => {
             reply(200, &json!({"id": INSTALLATION.parse::<u64>().unwrap()}))
         }
         ("POST", ["app", "installations", INSTALLATION, "access_tokens"]) => {
+            world.settings.retain(|it| *it != Setting::RevokedAppTokens);
             let expires_at = time(Timestamp::now() + SignedDuration::from_hours(1));
             reply(201, &json!({"token": token_of(APP_NAME), "expires_at": expires_at}))
         }
@@ -66,7 +88,7 @@ fn as_app(call: &Call, path: &[&str]) -> Outcome {
 
 fn read(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
     match *path {
-        [] => reply(200, &json!({"full_name": REPO, "allow_merge_commit": true})),
+        [] => reply(200, &json!({"full_name": world.name, "allow_merge_commit": true})),
         ["pulls"] if call.query("state") == "open" => {
             let open = world.pulls.iter().rev().filter(|pull| pull.state == PullState::Open);
             list(call, open.map(|pull| listed(world, pull)))
@@ -108,8 +130,13 @@ fn read(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
         }
         ["rules", "branches", _] => list(call, []),
         ["commits", commit, "status"] => {
-            let statuses = world.latest_statuses(commit).into_iter().map(|(name, it)| {
-                json!({"context": name, "state": format!("{:?}", it.state).to_lowercase()})
+            let statuses = world.latest_statuses(commit).into_iter().zip(1..);
+            let statuses = statuses.map(|((name, Status { state, description, url }), id)| {
+                let state = format!("{state:?}").to_lowercase();
+                json!({
+                    "id": id, "context": name, "state": state,
+                    "description": description, "target_url": url,
+                })
             });
             call.page(30, statuses, |page| json!({"statuses": page}))
         }
@@ -142,7 +169,10 @@ fn write(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
         ("POST", ["statuses", commit]) => set_status(world, call, commit),
         ("PUT", ["pulls", number, "merge"]) => {
             let number = find(world, number)?;
-            merge(world, call, number)
+            merge(world, call, user, number)
+        }
+        ("PUT", [.., "dismissals"]) if world.has(Setting::NoDismissals) => {
+            refuse(403, "Resource not accessible by personal access token")
         }
         ("PUT", ["pulls", number, "reviews", id, "dismissals"]) => {
             call.required("message", COMMENT_LIMIT)?;
@@ -192,7 +222,7 @@ fn set_status(world: &mut World, call: &Call, commit: &str) -> Outcome {
     reply(201, &json!({"id": world.statuses.len()}))
 }
 
-fn merge(world: &mut World, call: &Call, number: u64) -> Outcome {
+fn merge(world: &mut World, call: &Call, user: &str, number: u64) -> Outcome {
     let method = call.text("merge_method", 6)?;
     if !matches!(method, "" | "merge" | "squash" | "rebase") {
         return misuse(422, "merge_method is not one of merge, squash and rebase");
@@ -206,7 +236,7 @@ fn merge(world: &mut World, call: &Call, number: u64) -> Outcome {
         Some(Obstacle::Unapproved) => "An approving review is required.",
         Some(_) => "Pull Request is not mergeable",
         None => {
-            let commit = world.merge(number, matches!(method, "squash" | "rebase"));
+            let commit = world.merge(number, user, matches!(method, "squash" | "rebase"));
             return reply(200, &json!({"merged": true, "sha": commit}));
         }
     };
@@ -231,7 +261,7 @@ fn review_decision(world: &World, call: &Call) -> Outcome {
 fn listed(world: &World, pull: &Request) -> Json {
     let side = |repo: &str, branch: &str, sha: &str| {
         let label = format!("{}:{branch}", repo.split('/').next().unwrap());
-        let id = if repo == REPO { 1 } else { 2 };
+        let (id, repo) = if repo == REPO { (1, &*world.name) } else { (2, repo) };
         json!({"ref": branch, "label": label, "sha": sha, "repo": {"id": id, "full_name": repo}})
     };
     json!({
@@ -240,8 +270,8 @@ fn listed(world: &World, pull: &Request) -> Json {
         "draft": pull.is_draft(),
         "title": pull.title,
         "user": {"login": pull.author},
-        "labels": [],
-        "html_url": format!("{}/{REPO}/pull/{}", world.url, pull.number),
+        "labels": Vec::from_iter(pull.labels.iter().map(|name| json!({"name": name}))),
+        "html_url": format!("{}/{}/pull/{}", world.url, world.name, pull.number),
         "updated_at": time(pull.updated_at),
         "merge_commit_sha": pull.merge_commit.as_deref().unwrap_or(&"7".repeat(40)),
         "base": side(REPO, &pull.base, world.tip(&pull.base).unwrap_or_default()),
@@ -268,6 +298,8 @@ fn in_full(world: &mut World, number: u64) -> Json {
     };
     let mut document = listed(world, world.pull(number));
     document["merged"] = json!(world.pull(number).state == PullState::Merged);
+    document["merged_by"] =
+        json!(world.pull(number).merged_by.as_ref().map(|it| json!({"login": it})));
     document["mergeable"] = json!((state != "unknown").then_some(state != "dirty"));
     document["mergeable_state"] = json!(state);
     document
@@ -300,9 +332,9 @@ pub(super) fn webhook(world: &World, event: &Event, id: String) -> Seen {
             ("issue_comment", json!({"action": action, "issue": issue, "comment": comment(note)}))
         }
     };
-    let clone_url = format!("{}/{REPO}.git", world.url);
+    let clone_url = format!("{}/{}.git", world.url, world.name);
     payload["repository"] =
-        json!({"full_name": REPO, "clone_url": clone_url, "default_branch": "main"});
+        json!({"id": 1, "full_name": world.name, "clone_url": clone_url, "default_branch": "main"});
     let body = payload.to_string().into_bytes();
     let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, WEBHOOK_SECRET.as_bytes()), &body);
     let headers = [

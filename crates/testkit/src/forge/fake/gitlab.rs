@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::call::{Call, Outcome, misuse, refuse, reply, slow_down};
 use super::world::{Event, FORK, Note, Obstacle, REPO, Request, World};
-use crate::forge::{Check, PullState, Right, Status, WEBHOOK_SECRET};
+use crate::forge::{Check, PullState, Right, Setting, Status, WEBHOOK_SECRET};
 use crate::server::{Answer, Seen};
 
 const NOTE_LIMIT: usize = 1_000_000;
@@ -31,8 +31,19 @@ pub(super) fn answer(world: &mut World, call: &Call) -> Outcome {
             }
         }
         ("GET", ["v4", "projects", "2"]) => reply(200, &json!({"path_with_namespace": FORK})),
-        ("GET", ["v4", "projects", REPO | "1", rest @ ..]) => read(world, call, rest),
-        (_, ["v4", "projects", REPO | "1", rest @ ..]) => write(world, call, &user, rest),
+        (method, ["v4", "projects", project, rest @ ..])
+            if ["1", &world.name].contains(project) =>
+        {
+            if method == "GET" {
+                read(world, call, rest)
+            } else {
+                write(world, call, &user, rest)
+            }
+        }
+        ("GET", ["v4", "projects", REPO, ..]) => call.redirect(301, 3, "v4/projects/1"),
+        (_, ["v4", "projects", REPO, ..]) => {
+            misuse(405, "Non GET methods are not allowed for moved projects")
+        }
         (_, ["v4", "projects", path, ..]) if path.contains('/') => not_found(),
         _ => unknown(),
     }
@@ -79,16 +90,23 @@ fn read(world: &mut World, call: &Call, path: &[&str]) -> Outcome {
             Some(tip) => reply(200, &json!({"name": branch, "commit": {"id": tip}})),
             None => not_found(),
         },
+        ["repository", "commits", commit] if world.has(Setting::MergedResults) => reply(
+            200,
+            &json!({"id": commit, "parent_ids": [world.tip("main"), tested(world, commit)]}),
+        ),
         ["repository", "commits", commit, "statuses"] => {
-            let job = |(name, Status { state, .. })| {
+            let job = |((name, Status { state, description, url }), id)| {
                 let status = match state {
                     Check::Pending => "running",
                     Check::Success => "success",
                     Check::Failure => "failed",
                 };
-                json!({"name": name, "status": status, "allow_failure": false})
+                json!({
+                    "id": id, "name": name, "status": status, "allow_failure": false,
+                    "description": description, "target_url": url,
+                })
             };
-            list(call, world.latest_statuses(commit).into_iter().map(job))
+            list(call, world.latest_statuses(&tested(world, commit)).into_iter().zip(1..).map(job))
         }
         _ => unknown(),
     }
@@ -117,7 +135,7 @@ fn write(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
             refuse(401, "401 Unauthorized")
         }
         _ if !world.can_write(user) => refuse(403, "403 Forbidden"),
-        ("POST", ["statuses", commit]) => set_status(world, call, commit),
+        ("POST", ["statuses", commit]) => set_status(world, call, &tested(world, commit)),
         ("PUT", ["merge_requests", number, "merge"]) => {
             let number = find(world, number)?;
             if !world.pull(number).is_checked || world.obstacle(number).is_some() {
@@ -125,7 +143,7 @@ fn write(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
             } else if call.required("sha", 40)? != world.pull(number).head() {
                 return refuse(409, "SHA does not match HEAD of source branch");
             }
-            world.merge(number, call.body["squash"] == true);
+            world.merge(number, user, call.body["squash"] == true);
             reply(200, &listed(world, world.pull(number)))
         }
         ("PUT", ["merge_requests", number, "reset_approvals"]) => {
@@ -164,7 +182,9 @@ fn set_status(world: &mut World, call: &Call, commit: &str) -> Outcome {
     };
     let (name, description) = (call.required("name", 255)?, call.text("description", 255)?);
     let (url, latest) = (call.text("target_url", 255)?, world.latest_statuses(commit));
-    if !world.has_commit(commit) {
+    if world.has(Setting::MergedResults) && call.body["pipeline_id"].is_null() {
+        return misuse(400, "this makes a second pipeline, which hides that of the merged result");
+    } else if !world.has_commit(commit) {
         return misuse(404, "404 Commit Not Found");
     } else if call.body["pipeline_id"].is_null() {
         // Or GitLab takes any branch that has the commit, and fails if none has.
@@ -180,6 +200,22 @@ fn set_status(world: &mut World, call: &Call, commit: &str) -> Outcome {
     reply(201, &json!({"id": world.statuses.len()}))
 }
 
+/// Turns a commit into the one that its pipeline runs on, and back. A merged result's name is its
+/// head's in reverse.
+fn tested(world: &World, commit: &str) -> String {
+    if world.has(Setting::MergedResults) { commit.chars().rev().collect() } else { commit.into() }
+}
+
+/// That of the last head that had one.
+fn pipeline(world: &World, pull: &Request) -> Option<Json> {
+    let (head, _) = pull.versions.iter().rfind(|it| !world.latest_statuses(&it.0).is_empty())?;
+    let git_ref = match world.has(Setting::MergedResults) {
+        true => format!("refs/merge-requests/{}/merge", pull.number),
+        false => pull.branch.clone(),
+    };
+    Some(json!({"id": PIPELINE, "project_id": 1, "sha": tested(world, head), "ref": git_ref}))
+}
+
 fn listed(world: &World, pull: &Request) -> Json {
     let state = match pull.state {
         PullState::Open => "opened",
@@ -192,8 +228,9 @@ fn listed(world: &World, pull: &Request) -> Json {
         "draft": pull.is_draft(),
         "title": pull.title,
         "author": {"username": pull.author},
-        "labels": [],
-        "web_url": format!("{}/{REPO}/-/merge_requests/{}", world.url, pull.number),
+        "labels": pull.labels,
+        "references": {"full": format!("{}!{}", world.name, pull.number)},
+        "web_url": format!("{}/{}/-/merge_requests/{}", world.url, world.name, pull.number),
         "updated_at": pull.updated_at.to_string(),
         "target_branch": pull.base,
         "target_project_id": 1,
@@ -201,6 +238,7 @@ fn listed(world: &World, pull: &Request) -> Json {
         "source_project_id": if pull.head_repo == REPO { 1 } else { 2 },
         "sha": pull.head(),
         "merge_commit_sha": pull.merge_commit,
+        "merge_user": pull.merged_by.as_ref().map(|name| json!({"username": name})),
         "squash_commit_sha": null,
         "blocking_discussions_resolved": true,
     })
@@ -223,8 +261,7 @@ fn in_full(world: &mut World, number: u64) -> Json {
     let mut document = listed(world, world.pull(number));
     document["detailed_merge_status"] = json!(status);
     document["has_conflicts"] = json!(was_checked && world.merged_tree(number).is_none());
-    document["head_pipeline"] =
-        json!(has_pipeline.then(|| json!({"id": PIPELINE, "project_id": 1, "sha": head})));
+    document["head_pipeline"] = json!(pipeline(world, world.pull(number)));
     document
 }
 
@@ -263,9 +300,9 @@ pub(super) fn webhook(world: &World, event: &Event, id: String) -> Seen {
             )
         }
     };
-    let url = format!("{}/{REPO}.git", world.url);
+    let url = format!("{}/{}.git", world.url, world.name);
     payload["project"] =
-        json!({"path_with_namespace": REPO, "git_http_url": url, "default_branch": "main"});
+        json!({"path_with_namespace": world.name, "git_http_url": url, "default_branch": "main"});
     let headers = [
         ("content-type", "application/json".into()),
         ("x-gitlab-event", name.into()),

@@ -9,24 +9,27 @@ mod gitlab;
 mod world;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub(super) use self::app::app_key;
 pub use self::app::{APP_ID, APP_NAME};
 use self::call::Call;
 use self::world::{FORK, REPO, World, token_of};
-use super::{AUTHOR, Act, Check, Comment, Courier, Host, Kind, PullState, Right, Status};
+use super::{Act, Check, Comment, Courier, Host, Kind, PullState, Right, Setting, Status};
 use crate::server::{Answer, Seen};
 
-pub(super) struct Fake(Mutex<World>);
+pub(super) struct Fake {
+    world: Mutex<World>,
+    new_name: OnceLock<String>,
+}
 
 impl Fake {
     pub(super) fn new(kind: Kind, url: String, courier: Arc<Courier>) -> Self {
-        Self(Mutex::new(World::new(kind, url, courier)))
+        Self { world: Mutex::new(World::new(kind, url, courier)), new_name: OnceLock::new() }
     }
 
     fn world(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.world.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -50,7 +53,7 @@ impl Host for Fake {
     }
 
     fn repo(&self) -> &str {
-        REPO
+        self.new_name.get().map_or(REPO, String::as_str)
     }
 
     fn password(&self, user: &str) -> String {
@@ -69,6 +72,15 @@ impl Host for Fake {
         let mut world = self.world();
         world.required_approvals = approvals;
         world.required_checks = statuses.iter().map(|&name| name.to_owned()).collect();
+    }
+
+    fn turn_on(&self, setting: Setting) {
+        self.world().settings.push(setting);
+    }
+
+    fn rename(&self, path: &str) {
+        self.new_name.set(path.into()).unwrap();
+        self.world().name = path.into();
     }
 
     fn fork(&self) -> String {
@@ -93,14 +105,17 @@ impl Host for Fake {
             Act::DeleteComment(id) => world.pull_mut(number).notes.retain(|note| note.id != id),
             Act::Retarget(base) => world.change(number, "edited", |it| it.base = base.into()),
             Act::Retitle(title) => world.change(number, "edited", |it| it.title = title.into()),
+            Act::Label(labels) => world.change(number, "labeled", |it| {
+                it.labels = labels.iter().map(|&label| label.to_owned()).collect();
+            }),
             Act::Close => world.change(number, "closed", |it| it.state = PullState::Closed),
             Act::Reopen => {
                 world.change(number, "reopened", |it| it.state = PullState::Open);
                 world.notice_pushes();
             }
-            Act::Merge => {
-                assert_eq!(world.obstacle(number), None, "{AUTHOR} cannot merge #{number}");
-                world.merge(number, false);
+            Act::Merge(user) => {
+                assert_eq!(world.obstacle(number), None, "{user} cannot merge #{number}");
+                world.merge(number, user, false);
             }
         }
     }

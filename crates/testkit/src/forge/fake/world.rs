@@ -9,9 +9,10 @@ use tempfile::TempDir;
 
 use super::{APP_NAME, github, gitlab};
 use crate::forge::{
-    AUTHOR, BOT, Check, Courier, Kind, OUTSIDER, PullState, REVIEWER, Right, Status, clone,
+    AUTHOR, BOT, Check, Courier, Kind, OUTSIDER, PullState, REVIEWER, Right, Setting, Status, clone,
 };
 
+/// The repository's first name, which its folder keeps.
 pub(super) const REPO: &str = "acme/infra";
 pub(super) const FORK: &str = "outsider/infra";
 pub(super) const NO_COMMIT: &str = "0000000000000000000000000000000000000000";
@@ -23,6 +24,9 @@ pub(super) fn token_of(user: &str) -> String {
 pub(super) struct World {
     pub kind: Kind,
     pub url: String,
+    /// The repository's present name.
+    pub name: String,
+    pub settings: Vec<Setting>,
     /// Holds the bare repositories.
     pub root: TempDir,
     pub rights: BTreeMap<String, Right>,
@@ -53,7 +57,9 @@ pub(super) struct Request {
     pub base: String,
     /// Each head that it has had.
     pub versions: Vec<(String, Timestamp)>,
+    pub labels: Vec<String>,
     pub merge_commit: Option<String>,
+    pub merged_by: Option<String>,
     /// Both forges work out whether it can be merged only once they are asked.
     pub is_checked: bool,
     pub notes: Vec<Note>,
@@ -125,6 +131,8 @@ impl World {
         Self {
             kind,
             url,
+            name: REPO.into(),
+            settings: Vec::new(),
             root,
             rights: writers.into_iter().chain([(OUTSIDER.into(), Right::Read)]).collect(),
             teams: BTreeMap::new(),
@@ -140,6 +148,10 @@ impl World {
             last_id: 1000,
             clock: Timestamp::UNIX_EPOCH,
         }
+    }
+
+    pub(super) fn has(&self, setting: Setting) -> bool {
+        self.settings.contains(&setting)
     }
 
     pub(super) fn user_of(&self, token: &str) -> Option<String> {
@@ -244,7 +256,7 @@ impl World {
     }
 
     pub(super) fn open(&mut self, user: &str, head_repo: &str, branch: &str, title: &str) -> u64 {
-        let head_repo = if head_repo == REPO { REPO } else { FORK };
+        let head_repo = if head_repo == FORK { FORK } else { REPO };
         let (number, now) = (self.pulls.len() as u64 + 1, self.now());
         self.pulls.push(Request {
             number,
@@ -255,7 +267,9 @@ impl World {
             branch: branch.into(),
             base: "main".into(),
             versions: Vec::new(),
+            labels: Vec::new(),
             merge_commit: None,
+            merged_by: None,
             is_checked: false,
             notes: Vec::new(),
             reviews: Vec::new(),
@@ -306,7 +320,7 @@ impl World {
     }
 
     /// Gives the new commit.
-    pub(super) fn merge(&mut self, number: u64, squash: bool) -> String {
+    pub(super) fn merge(&mut self, number: u64, user: &str, squash: bool) -> String {
         let tree = self.merged_tree(number).unwrap();
         let pull = self.pull(number);
         let mut arguments = vec!["commit-tree", &tree, "-m", &pull.title];
@@ -318,6 +332,7 @@ impl World {
         self.git(REPO, &["update-ref", &format!("refs/heads/{}", pull.base), &commit]).unwrap();
         self.change(number, "closed", |pull| {
             (pull.state, pull.merge_commit) = (PullState::Merged, Some(commit.clone()));
+            pull.merged_by = Some(user.into());
         });
         self.notice_pushes();
         commit
