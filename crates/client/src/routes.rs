@@ -87,6 +87,11 @@ impl Client {
         self.post(&["deployments", id, "cancel"]).answer().await
     }
 
+    /// A cancel that does not wait for running operations.
+    pub async fn kill(&self, id: &str) -> Result<Deployment> {
+        self.post(&["deployments", id, "cancel"]).query("force", Some(true)).answer().await
+    }
+
     pub async fn states(&self, name: &str) -> Result<Vec<StateVersion>> {
         gather(|| self.get(&["environments", name, "states"]), |_| false).await
     }

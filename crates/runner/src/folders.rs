@@ -5,14 +5,21 @@ use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
+
+/// A mirror that no run has asked for in so long is removed.
+const MIRRORS_KEPT: Duration = Duration::from_secs(30 * 86_400);
 
 pub(crate) struct WorkDir {
     /// Without links in it.
     pub path: PathBuf,
     /// The environments that have a run here.
     busy: watch::Sender<BTreeSet<String>>,
+    /// Held while mirrors are marked as used, or found unused.
+    mirrors: Mutex<()>,
 }
 
 /// An environment's right to its folder, which a run that has lost its lease may still hold.
@@ -29,7 +36,8 @@ impl WorkDir {
     /// Clears away the runs of an earlier worker.
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         create(path)?;
-        let work_dir = Self { path: path.canonicalize()?, busy: watch::Sender::default() };
+        let (busy, mirrors) = Default::default();
+        let work_dir = Self { path: path.canonicalize()?, busy, mirrors };
         // That worker's last processes may still be ending. Each run clears its own folder too.
         let _ = remove(&work_dir.path.join("runs"));
         create(&work_dir.cache())?;
@@ -44,7 +52,26 @@ impl WorkDir {
     /// Credentials are part of the name, so that a mirror holds only what they gave access to.
     pub(crate) fn mirror(&self, repo: &str) -> io::Result<PathBuf> {
         let path = self.path.join("mirrors").join(&blake3::hash(repo.as_bytes()).to_hex()[..32]);
-        create(&path).map(|()| path)
+        let _alone = self.mirrors.lock();
+        create(&path)?;
+        fs::File::open(&path)?.set_modified(SystemTime::now())?;
+        // It is only a cache, and the next run tries again.
+        let _ = self.prune_mirrors();
+        Ok(path)
+    }
+
+    fn prune_mirrors(&self) -> io::Result<()> {
+        for entry in fs::read_dir(self.path.join("mirrors"))? {
+            let entry = entry?;
+            if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > MIRRORS_KEPT) {
+                // Removing takes long. No run's folder has a dot, and a restart clears them all.
+                let spent = self.path.join("runs").join(entry.file_name()).with_extension("spent");
+                create(&self.path.join("runs"))?;
+                fs::rename(entry.path(), &spent)?;
+                std::thread::spawn(move || remove(&spent));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn turn(&self, environment: &str) -> Turn<'_> {

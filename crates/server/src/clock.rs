@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::db::Db;
 use crate::error::Result;
+use crate::lifecycle::Keeper;
 use crate::store::{deployments, environments, leases};
 use crate::{lifecycle, pulls, queue};
 
@@ -19,9 +20,9 @@ pub(crate) async fn resume(db: &Db) -> Result<()> {
     tx.commit().await
 }
 
-pub(crate) async fn run(db: Db) {
+pub(crate) async fn run(db: Db, keeper: Keeper) {
     for count in 0_u64.. {
-        report(tick(&db).await);
+        report(tick(&db, &keeper).await);
         if count.is_multiple_of(TICKS_BETWEEN_OFFERS) {
             report(queue::offer_again(&db).await);
         }
@@ -32,7 +33,7 @@ pub(crate) async fn run(db: Db) {
     }
 }
 
-async fn tick(db: &Db) -> Result<()> {
+async fn tick(db: &Db, keeper: &Keeper) -> Result<()> {
     let mut tx = db.begin().await?;
     let (lost, due) = (leases::expired(&mut tx).await?, environments::due(&mut tx).await?);
     tx.commit().await?;
@@ -40,7 +41,7 @@ async fn tick(db: &Db) -> Result<()> {
         report(lifecycle::reap(db, &id).await);
     }
     for id in due {
-        report(lifecycle::fire(db, &id).await);
+        report(lifecycle::fire(db, &id, keeper).await);
     }
     Ok(())
 }

@@ -18,6 +18,7 @@ mod process;
 mod pulls;
 mod queue;
 mod repository;
+mod retention;
 mod storage;
 mod store;
 mod tls;

@@ -38,5 +38,7 @@ pub struct ServerOptions {
     pub repo_allowlist: Vec<String>,
     pub policies: Vec<PathBuf>,
     pub session_length: Duration,
+    pub token_lifetime: Option<Duration>,
+    pub keep_logs: Option<Duration>,
     pub oidc: Option<OidcOptions>,
 }

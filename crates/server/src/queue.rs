@@ -21,6 +21,7 @@ use crate::worker::Worker;
 const QUEUE: &str = "purlin-environments";
 /// For when a notification is lost with its connection.
 const POLL_EVERY: Duration = Duration::from_millis(500);
+const MISSED_HEARTBEATS: u32 = 3;
 
 #[derive(Clone)]
 pub(crate) struct LocalQueue {
@@ -80,20 +81,37 @@ async fn consume(pool: &PgPool, worker: Arc<Worker>) -> Result<(), String> {
     // apalis counts the time after which a silent worker's jobs are handed on in whole seconds.
     let heartbeat = Duration::from_secs((worker.lease.as_secs() / 3).max(1));
     let config = Config::default().queue(QUEUE).batch_size(1);
-    let config = config.heartbeat_interval(heartbeat).missed_heartbeats(3);
+    let config = config.heartbeat_interval(heartbeat).missed_heartbeats(MISSED_HEARTBEATS as usize);
     let storage = PostgresStorage::<String>::new(pool).with_config(config);
-    let slots = worker.slots;
+    let (name, handler) = (uuid::Uuid::new_v4().to_string(), worker.clone());
     let handle = move |id: String| {
-        let done = worker.look_at(id);
+        let done = handler.look_at(id);
         async move { done.await.map_err(BoxDynError::from) }
     };
-    WorkerBuilder::new(uuid::Uuid::new_v4().to_string())
+    let consumer = WorkerBuilder::new(name.clone())
         .backend(storage.with_pubsub().poll_with_interval(POLL_EVERY))
-        .concurrency(slots)
-        .build(handle)
-        .run()
-        .await
-        .map_err(|cause| cause.to_string())
+        .concurrency(worker.slots)
+        .build(handle);
+    tokio::select! {
+        ended = consumer.run() => ended.map_err(|cause| cause.to_string()),
+        () = stall(&worker, &name, heartbeat * MISSED_HEARTBEATS) => Err("it does not answer".into()),
+    }
+}
+
+/// Ends once a consumer that could take a job has been silent for so long. apalis's statements have
+/// no time limit, and sqlx sends no keep-alive, so a reply that is lost is awaited for ever.
+async fn stall(worker: &Worker, name: &str, limit: Duration) {
+    loop {
+        tokio::time::sleep(limit).await;
+        let heard = sql("SELECT 1 FROM apalis.workers \
+                         WHERE id = $1 AND last_seen > now() - $2 * interval '1 second'");
+        let heard = heard.bind(name).bind(limit.as_secs()).one(&worker.db);
+        if matches!(tokio::time::timeout(limit, heard).await, Ok(Ok(None)))
+            && worker.has_free_slot()
+        {
+            return;
+        }
+    }
 }
 
 /// Queues another job for each environment that waits with none on offer. Its job may be with a
@@ -118,7 +136,9 @@ pub(crate) async fn offer_again(db: &Db) -> Result<()> {
 /// apalis keeps every job and worker that it has had.
 pub(crate) async fn tidy(db: &Db) -> Result<()> {
     if let Engine::Postgres(_) = db.engine {
-        let jobs = sql("DELETE FROM apalis.jobs WHERE job_type = $1 AND status = 'Done'");
+        let jobs =
+            sql("DELETE FROM apalis.jobs WHERE job_type = $1 AND (status IN ('Done', 'Killed') \
+             OR (status = 'Failed' AND attempts >= max_attempts))");
         jobs.bind(QUEUE).run(db).await?;
         let workers = sql("DELETE FROM apalis.workers w WHERE worker_type = $1 \
              AND last_seen < now() - interval '1 day' \

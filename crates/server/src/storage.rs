@@ -10,6 +10,7 @@ use crate::db::{Db, Vault};
 use crate::error::{Error, Result};
 
 const KEY_VARIABLE: &str = "PURLIN_SECRET_KEY";
+const OLD_KEY_VARIABLE: &str = "PURLIN_OLD_SECRET_KEY";
 const SHORTEST_KEY: usize = 16;
 
 pub(crate) struct Storage {
@@ -36,20 +37,25 @@ pub(crate) async fn open(options: &NodeOptions) -> Result<Storage> {
         Some(key) => key.to_owned(),
         None => read_key(&key_file, url.is_none() && !file.exists())?,
     };
-    let key = key.trim_start_matches('\u{feff}').trim();
+    let key = bare(&key);
     if key.len() < SHORTEST_KEY {
         return Err(Error::Invalid(format!(
             "The secret key must have {SHORTEST_KEY} characters or more. \
              \"openssl rand -hex 32\" makes a good one."
         )));
     }
+    let old = options.env.get(OLD_KEY_VARIABLE).map(|old| Vault::new(bare(old)));
     let db = match url {
-        Some(url) => Db::postgres(url, Vault::new(key)).await?,
-        None => Db::sqlite(&file, Vault::new(key)).await?,
+        Some(url) => Db::postgres(url, Vault::new(key), old).await?,
+        None => Db::sqlite(&file, Vault::new(key), old).await?,
     };
     let files = options.atlantis.process.private_files.iter().chain([&key_file]);
     let private = [dir].into_iter().chain(files.flat_map(|path| path.canonicalize())).collect();
     Ok(Storage { db, work_dir, private, _lock })
+}
+
+fn bare(key: &str) -> &str {
+    key.trim_start_matches('\u{feff}').trim()
 }
 
 /// With PostgreSQL, processes can share a data folder: each takes the first free place in it.
@@ -70,7 +76,7 @@ fn work_dir(data_dir: &Path, is_shared: bool) -> Result<(PathBuf, File)> {
 }
 
 fn read_key(path: &Path, may_make: bool) -> Result<String> {
-    match std::fs::read_to_string(path) {
+    match read_text(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound && may_make => {
             make_key(path).map_err(failed(path))
         }
@@ -79,6 +85,14 @@ fn read_key(path: &Path, may_make: bool) -> Result<String> {
             path.display()
         ))),
         read => read.map_err(failed(path)),
+    }
+}
+
+/// A file of the operator's, in UTF-8 or whatever its byte order mark says.
+pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
+    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, _, true) => Err(std::io::Error::other("it is not UTF-8 text")),
     }
 }
 

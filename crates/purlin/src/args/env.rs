@@ -24,7 +24,13 @@ pub(crate) enum EnvCommand {
     /// Approve the plan that is waiting
     Approve(ChoiceArgs),
     /// Cancel the deployment that is running or waiting
-    Cancel(ChoiceArgs),
+    Cancel {
+        /// Kill its run at once, which leaves the running operations in doubt
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        choice: ChoiceArgs,
+    },
     /// Check whether objects have changed since they were deployed
     Drift {
         #[command(flatten)]
@@ -183,7 +189,7 @@ pub(crate) struct ChoiceArgs {
 
 #[derive(Args)]
 pub(crate) struct WaitArgs {
-    /// How long to wait, 30m by default; the deployment goes on afterwards
+    /// How long to wait; the deployment goes on afterwards
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = super::duration::parse)]
     pub timeout: Duration,
     /// Print the deployment's id, and do not wait

@@ -29,6 +29,12 @@ pub(crate) struct ServerArgs {
     /// How long a browser stays signed in
     #[arg(long, value_name = "DURATION", default_value = "12h", value_parser = duration::parse)]
     pub session_length: Duration,
+    /// Revoke each token but admin this long after it was made, such as 2160h
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pub token_lifetime: Option<Duration>,
+    /// Remove a run's log and readable plan this long after it ended, such as 2160h
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pub keep_logs: Option<Duration>,
     /// Let people sign in through this OpenID provider
     #[arg(long, value_name = "URL", requires_all = ["oidc_client_id", "oidc_role"])]
     pub oidc_issuer: Option<String>,

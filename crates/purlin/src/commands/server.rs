@@ -46,6 +46,8 @@ pub(super) async fn serve(app: &App, args: ServerArgs) -> Exit {
         repo_allowlist,
         policies: args.policy.iter().map(|path| app.path(path)).collect(),
         session_length: args.session_length,
+        token_lifetime: args.token_lifetime,
+        keep_logs: args.keep_logs,
         oidc,
     };
     let served =

@@ -95,12 +95,12 @@ fn run(page: &Path, blocks: &[Block]) -> Option<()> {
     let script: String =
         blocks.iter().map(|it| format!("{}\necho '{END_OF_BLOCK}'\n", it.commands)).collect();
     let mut bash = isolated("bash", &work);
-    for peer in ["tofu", "terraform", "sqlite3"]
+    for name in ["tofu", "terraform", "sqlite3"]
         .into_iter()
-        .filter(|peer| script.contains(&format!("{peer} ")))
+        .filter(|name| script.contains(&format!("{name} ")))
     {
         let tools = Tools::find()?;
-        symlink(tools.program(peer)?, bin.join(peer)).unwrap();
+        symlink(tools.program(name)?, bin.join(name)).unwrap();
         fs::write(home.path().join("cli.tfrc"), tools.cli_config(&[])).unwrap();
         bash.env("TF_CLI_CONFIG_FILE", home.path().join("cli.tfrc"));
     }

@@ -1,5 +1,6 @@
 //! Named tokens, of which only hashes are stored.
 
+use jiff::Timestamp;
 use purlin_api::{Page, Role, Secret, Token, TokenRequest};
 
 use super::{Caller, secret};
@@ -53,6 +54,18 @@ pub(crate) async fn revoke(db: &Db, by: &Caller, name: &str) -> Result<()> {
         return Err(Error::NotFound(format!("There is no token named {name:?}.")));
     }
     audit::record(&mut tx, &by.name, "token.revoke", name, "").await?;
+    tx.commit().await
+}
+
+/// Revokes the older ones, but for the server's own `admin`.
+pub(crate) async fn expire(db: Db, made_before: Timestamp) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let old = sql("DELETE FROM tokens WHERE created_at < $1 AND name <> $2 RETURNING name");
+    for row in old.bind(made_before).bind(ADMIN).all(&mut tx).await? {
+        let name: String = row.get(0)?;
+        end_sessions(&mut tx, &name).await?;
+        audit::record(&mut tx, SERVER, "token.expire", &name, "").await?;
+    }
     tx.commit().await
 }
 

@@ -1,15 +1,15 @@
 //! One way to use SQLite and PostgreSQL. Statements are those that both take, with `$1`.
 
+mod postgres;
+mod rekey;
 mod schema;
 mod statement;
 mod vault;
 
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::Duration;
 
 use jiff::Timestamp;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 
@@ -17,8 +17,6 @@ use crate::error::{Error, Result};
 use crate::queue::{self, LocalQueue};
 pub(crate) use statement::{On, Row, sql};
 pub(crate) use vault::Vault;
-
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
 /// Clones share their connections.
 #[derive(Clone)]
@@ -53,7 +51,8 @@ enum Connection {
 }
 
 impl Db {
-    pub(crate) async fn sqlite(file: &Path, vault: Vault) -> Result<Self> {
+    /// A database that is sealed with `old` is sealed anew with `vault`.
+    pub(crate) async fn sqlite(file: &Path, vault: Vault, old: Option<Vault>) -> Result<Self> {
         // SQLite gives its other files the mode of this one.
         let made = std::fs::File::options().create(true).append(true).mode(0o600).open(file);
         drop(made.map_err(|cause| Error::Internal(format!("{}: {cause}.", file.display())))?);
@@ -66,43 +65,40 @@ impl Db {
         let writer = pool(1).connect_with(options.clone()).await?;
         let readers = pool(4).connect_lazy_with(options.read_only(true));
         let engine = Engine::Sqlite { writer, readers, queue: LocalQueue::default() };
-        schema::prepare(Self { engine, vault }).await
+        schema::prepare(Self { engine, vault }, old).await
     }
 
-    pub(crate) async fn postgres(url: &str, vault: Vault) -> Result<Self> {
-        let invalid = || Error::Invalid("The database must be a postgres:// URL.".into());
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(invalid());
-        }
-        let options: PgConnectOptions = url.parse().map_err(|_| invalid())?;
-        let options = options.disable_statement_logging();
-        // A pool hides why it cannot connect.
-        sqlx::Connection::close(options.connect().await?).await?;
-        let pool = PgPoolOptions::new().max_connections(12).acquire_timeout(CONNECT_LIMIT);
-        let pool = pool.after_connect(|connection, _| {
-            // A process that freezes must not keep an environment's row.
-            let limit = sqlx::raw_sql("SET idle_in_transaction_session_timeout = '10s'");
-            Box::pin(async move { sqlx::Executor::execute(connection, limit).await.map(drop) })
-        });
-        let pool = pool.connect_lazy_with(options);
+    pub(crate) async fn postgres(url: &str, vault: Vault, old: Option<Vault>) -> Result<Self> {
+        let pool = postgres::connect(url).await?;
         queue::prepare(&pool).await?;
-        schema::prepare(Self { engine: Engine::Postgres(pool), vault }).await
+        schema::prepare(Self { engine: Engine::Postgres(pool), vault }, old).await
     }
 
+    /// Until it ends, no other process can upgrade the database or change its key.
     pub(crate) async fn begin(&self) -> Result<Tx> {
+        let mut tx = self.begin_unchecked().await?;
+        if tx.is_postgres() {
+            let found = sql("SELECT version, key_check, \
+                             CAST(extract(epoch FROM now()) * 1000 AS BIGINT) FROM purlin_schema");
+            tx.now = schema::check(&self.vault, found.one(&mut tx).await?)?.time(2)?;
+        }
+        Ok(tx)
+    }
+
+    /// Whether it answers, and is still of this process's version and key.
+    pub(crate) async fn check(&self) -> Result<()> {
+        let found = sql("SELECT version, key_check FROM purlin_schema").one(self).await?;
+        schema::check(&self.vault, found).map(drop)
+    }
+
+    async fn begin_unchecked(&self) -> Result<Tx> {
         let connection = match &self.engine {
             Engine::Sqlite { writer, queue, .. } => {
                 Connection::Sqlite(writer.begin().await?, queue.clone())
             }
-            Engine::Postgres(pool) => Connection::Postgres(pool.begin().await?),
+            Engine::Postgres(pool) => Connection::Postgres(statement::in_time(pool.begin()).await?),
         };
-        let (vault, now) = (self.vault.clone(), Timestamp::now());
-        let mut tx = Tx { connection, vault, now, woken: Vec::new() };
-        if tx.is_postgres() {
-            let clock = sql("SELECT CAST(extract(epoch FROM now()) * 1000 AS BIGINT)");
-            tx.now = clock.one(&mut tx).await?.map_or(Ok(now), |row| row.time(0))?;
-        }
-        Ok(tx)
+        Ok(Tx { connection, vault: self.vault.clone(), now: Timestamp::now(), woken: Vec::new() })
     }
 }
 

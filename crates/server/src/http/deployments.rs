@@ -71,14 +71,26 @@ async fn approve_deployment(
     lifecycle::approve(&app, &by, &id).await.map(Json)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Cancelling {
+    /// Kills its run at once, which leaves the running operations in doubt.
+    #[serde(default)]
+    force: bool,
+}
+
 /// Drops it or, if it runs, has it stop once its running operations have ended.
-#[utoipa::path(post, path = "/deployments/{id}/cancel", params(("id" = String, Path)), responses((status = 200, body = Deployment)))]
+#[utoipa::path(post, path = "/deployments/{id}/cancel", params(("id" = String, Path), Cancelling), responses((status = 200, body = Deployment)))]
 async fn cancel_deployment(
     State(app): State<App>,
     by: Caller,
     Path(id): Path<String>,
+    Query(Cancelling { force }): Query<Cancelling>,
 ) -> Result<Json<Deployment>> {
-    lifecycle::cancel(&app, &by, &id).await.map(Json)
+    match force {
+        true => lifecycle::kill(&app, &by, &id).await.map(Json),
+        false => lifecycle::cancel(&app, &by, &id).await.map(Json),
+    }
 }
 
 /// Shows its plan, without sensitive values.

@@ -1,7 +1,9 @@
 //! Readers of requests whose errors are JSON, and quote no value.
 
 use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
@@ -42,7 +44,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let body = Bytes::from_request(request, state).await;
-        let body = body.map_err(|cause| Error::Invalid(format!("{}.", cause.body_text())))?;
+        let body = body.map_err(|cause| unread(&cause, super::BODY_LIMIT))?;
         let body = if body.is_empty() { b"{}" } else { &body[..] };
         serde_json::from_slice(body).map(Self).map_err(|cause| {
             let text = cause.to_string();
@@ -54,6 +56,14 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
             })
         })
     }
+}
+
+/// Why a body of at most `limit` bytes was not read.
+pub(super) fn unread(cause: &BytesRejection, limit: usize) -> Error {
+    Error::Invalid(match cause.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => format!("The body has at most {} MiB here.", limit >> 20),
+        _ => format!("{}.", cause.body_text()),
+    })
 }
 
 impl<T: Serialize> IntoResponse for Json<T> {

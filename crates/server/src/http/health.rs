@@ -9,7 +9,6 @@ use axum::response::IntoResponse;
 
 use crate::App;
 use crate::access::Caller;
-use crate::db::sql;
 use crate::error::Result;
 
 const READY_LIMIT: Duration = Duration::from_secs(2);
@@ -21,9 +20,8 @@ pub(super) async fn alive() -> &'static str {
 
 /// Anyone may ask, so it does not say what is wrong.
 pub(super) async fn ready(State(app): State<App>) -> (StatusCode, &'static str) {
-    let probe = sql("SELECT version FROM purlin_schema").one(&app.db);
-    match tokio::time::timeout(READY_LIMIT, probe).await {
-        Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
+    match tokio::time::timeout(READY_LIMIT, app.db.check()).await {
+        Ok(Ok(())) => (StatusCode::OK, "ok\n"),
         _ => (StatusCode::SERVICE_UNAVAILABLE, "The database does not answer.\n"),
     }
 }

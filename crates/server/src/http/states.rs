@@ -71,6 +71,6 @@ async fn push_state(
     // Before the body is read.
     by.needs(Role::Admin)?;
     let state = Bytes::from_request(request, &app).await;
-    let state = state.map_err(|cause| Error::Invalid(format!("{}.", cause.body_text())))?;
+    let state = state.map_err(|cause| super::extract::unread(&cause, STATE_LIMIT))?;
     lifecycle::push_state(&app, &by, &name, &state).await.map(Json)
 }

@@ -62,7 +62,8 @@ fn in_flight(held: &Held, kind: Kind) -> Option<usize> {
 
 fn check_request(app: &App, held: &Held, kind: Kind) -> Result<()> {
     held.check_unlocked()?;
-    let Environment { name, settings, deployed, .. } = &held.env;
+    let Environment { name, settings, deployed, state, .. } = &held.env;
+    let check_repo = || app.allowlist.iter().try_for_each(|list| list.check(&settings.repo));
     let refuse = |text| Err(Error::Conflict(text));
     match kind {
         _ if held.deployments.len() >= OPEN_LIMIT => {
@@ -75,7 +76,9 @@ fn check_request(app: &App, held: &Held, kind: Kind) -> Result<()> {
         Kind::Drift if deployed.is_none() && held.first().is_none() => {
             refuse(format!("{name} has not been deployed, so it cannot drift."))
         }
-        Kind::Deploy => app.allowlist.iter().try_for_each(|list| list.check(&settings.repo)),
+        // These would fetch the repository.
+        Kind::Destroy if deployed.is_none() && (state.may_adopt || state.is_owned) => check_repo(),
+        Kind::Deploy => check_repo(),
         _ => Ok(()),
     }
 }
@@ -98,8 +101,29 @@ pub(crate) async fn approve(app: &App, by: &Caller, id: &str) -> Result<api::Dep
 
 /// One that runs is asked to stop, as by a first Ctrl-C.
 pub(crate) async fn cancel(app: &App, by: &Caller, id: &str) -> Result<api::Deployment> {
+    let (held, at) = take(app, by, id).await?;
+    stop(held, at, by).await
+}
+
+/// Like [`cancel`], but a run is killed, and what it was doing is left in doubt.
+pub(crate) async fn kill(app: &App, by: &Caller, id: &str) -> Result<api::Deployment> {
     let (mut held, at) = take(app, by, id).await?;
     let it = &held.deployments[at];
+    let runs = matches!(it.status(), Status::InProgress | Status::Aborting);
+    if !runs || matches!(it.phase, Phase::Recover(_)) {
+        return stop(held, at, by).await;
+    }
+    if !std::mem::replace(&mut held.edit(at).is_killed, true) {
+        leases::ask_to_kill(&mut held.tx, &held.env.id).await?;
+        held.enter(at, Status::Aborting, format!("{} had it killed.", by.name));
+        held.audit(&by.name, "deployment.kill", id).await?;
+    }
+    held.commit_showing(at).await
+}
+
+async fn stop(mut held: Held, at: usize, by: &Caller) -> Result<api::Deployment> {
+    let it = &held.deployments[at];
+    let id = it.id().to_owned();
     let status = match it.status() {
         Status::Cancelled | Status::Aborting | Status::Aborted => return Ok(it.shown.clone()),
         Status::InProgress if matches!(it.phase, Phase::Recover(_)) => {
@@ -115,7 +139,7 @@ pub(crate) async fn cancel(app: &App, by: &Caller, id: &str) -> Result<api::Depl
         leases::ask_to_stop(&mut held.tx, &held.env.id).await?;
     }
     held.enter(at, status, format!("{} cancelled it.", by.name));
-    held.audit(&by.name, "deployment.cancel", id).await?;
+    held.audit(&by.name, "deployment.cancel", &id).await?;
     held.commit_showing(at).await
 }
 
@@ -138,11 +162,7 @@ pub(crate) async fn pushed(
     for key in keys {
         for id in environments::following(&app.db, &key).await? {
             let mut held = Held::take(&app.db, &id).await?;
-            // A push does not bring back what has been destroyed, or is about to be.
-            let last = held.deployments.iter().map(|it| it.kind()).rfind(|it| *it != Kind::Drift);
-            let is_gone = last.map_or(held.env.at_rest == EnvironmentStatus::Inactive, |kind| {
-                kind == Kind::Destroy
-            });
+            let is_gone = is_gone(&mut held).await?;
             if !follows(&held.env) || is_gone || check_request(app, &held, Kind::Deploy).is_err() {
                 continue;
             }
@@ -159,6 +179,19 @@ pub(crate) async fn pushed(
         }
     }
     Ok(queued)
+}
+
+/// A push does not bring back what has been destroyed, or is about to be.
+async fn is_gone(held: &mut Held) -> Result<bool> {
+    let open = held.deployments.iter().map(|it| it.kind()).rfind(|it| *it != Kind::Drift);
+    Ok(match (open, held.env.at_rest, &held.env.last_deployment) {
+        (Some(kind), ..) => kind == Kind::Destroy,
+        (None, EnvironmentStatus::NeverDeployed, Some(last)) => {
+            let last = deployments::get(&mut held.tx, last).await?;
+            (last.kind(), last.status()) == (Kind::Destroy, Status::Success)
+        }
+        (None, at_rest, _) => at_rest == EnvironmentStatus::Inactive,
+    })
 }
 
 /// With the deployment's place in the list, even if it is over.

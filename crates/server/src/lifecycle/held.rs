@@ -96,7 +96,14 @@ impl Held {
             finished_at: None,
         };
         self.env.last_deployment = Some(shown.id.clone());
-        let new = Deployment { shown, phase: Phase::Plan, losses: 0, inputs: None, revision: 0 };
+        let new = Deployment {
+            shown,
+            phase: Phase::Plan,
+            losses: 0,
+            inputs: None,
+            revision: 0,
+            is_killed: false,
+        };
         self.changed.push(self.deployments.len());
         self.deployments.push(new);
         self.deployments.len() - 1

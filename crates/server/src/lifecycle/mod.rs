@@ -11,8 +11,8 @@ mod runs;
 mod schedules;
 mod settings;
 
-pub(crate) use deployments::{approve, cancel, pushed, request};
+pub(crate) use deployments::{approve, cancel, kill, pushed, request};
 pub(crate) use environments::{archive, create, lock, push_state, unlock, update};
 pub(crate) use ownership::claim_state;
 pub(crate) use runs::{Claim, Ending, claim, finish, reap};
-pub(crate) use schedules::fire;
+pub(crate) use schedules::{Keeper, fire};

@@ -51,7 +51,12 @@ pub(crate) async fn claim(db: &Db, lease: &Lease) -> Result<Option<Claim>> {
     }
     while let Some(at) = held.claimable() {
         if let Some((status, message)) = needs_no_run(&held.env, &held.deployments[at]) {
+            let before = held.env.at_rest;
             held.enter(at, status, message.to_owned());
+            // INACTIVE would say that its state is empty, which no run has seen.
+            if status == Status::Success && before != EnvironmentStatus::Inactive {
+                held.env.at_rest = EnvironmentStatus::NeverDeployed;
+            }
             continue;
         }
         match held.deployments[at].phase {
@@ -75,9 +80,11 @@ fn needs_no_run(env: &Environment, it: &Deployment) -> Option<(Status, &'static 
         (Kind::Destroy, _) if env.state.is_owned && schedules::is_called_off(env, &it.shown) => {
             (Status::Skipped, "The TTL or schedule that asked for it has changed.")
         }
-        (Kind::Destroy, Phase::Plan) if has_nothing && env.deployed.is_none() => {
-            (Status::Success, "Nothing has been deployed.")
-        }
+        (Kind::Destroy, Phase::Plan) if has_nothing && env.deployed.is_none() => (
+            Status::Success,
+            "Nothing has been deployed, so its state was not opened. Objects that others have put \
+             there remain: to destroy them, set -adopt and destroy again.",
+        ),
         (Kind::Drift, _) if env.deployed.is_none() => {
             (Status::Skipped, "Nothing has been deployed.")
         }
@@ -285,6 +292,10 @@ fn lose(held: &mut Held, at: usize) {
     let it = &held.deployments[at];
     let gives_up = it.losses >= LOSS_LIMIT;
     let (status, message) = match it.phase {
+        Phase::Apply if it.is_killed => {
+            let message = it.shown.message.clone();
+            return begin_recovery(held, at, Status::Aborted, message);
+        }
         Phase::Apply => {
             let message = "Its worker was lost during the apply.".to_owned();
             return begin_recovery(held, at, Status::InternalFailure, Some(message));

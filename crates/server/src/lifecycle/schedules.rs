@@ -7,14 +7,22 @@ use purlin_api::{Deployment, EnvironmentStatus, Kind, Settings, Status, Trigger}
 use super::held::Held;
 use crate::db::Db;
 use crate::error::{Error, Result};
+use crate::repository::Allowlist;
 use crate::store::records::Environment;
 
 /// How long after a TTL's destroy was queued another is, if the environment is still there.
 const EXPIRY_RETRY: SignedDuration = SignedDuration::from_hours(1);
 const LONGEST_TTL_SECONDS: i64 = 10 * 366 * 86_400;
 
+/// Which process keeps the time.
+pub(crate) enum Keeper {
+    Server(Option<Allowlist>),
+    /// It does not know the allowlist, so it leaves deploys to servers.
+    Worker,
+}
+
 /// Queues what is due. After downtime or a lock, each schedule acts once.
-pub(crate) async fn fire(db: &Db, environment_id: &str) -> Result<()> {
+pub(crate) async fn fire(db: &Db, environment_id: &str, keeper: &Keeper) -> Result<()> {
     let mut held = Held::take(db, environment_id).await?;
     let now = held.tx.now;
     if held.env.due_at().is_none_or(|at| at > now) {
@@ -41,12 +49,20 @@ pub(crate) async fn fire(db: &Db, environment_id: &str) -> Result<()> {
         acts = vec![(now, Kind::Destroy, Trigger::Ttl)];
     }
     if let Some((_, kind, trigger)) = acts.pop().filter(|act| is_needed(&held, act.1)) {
+        let allowed = match (kind, keeper) {
+            (Kind::Deploy, Keeper::Worker) => return Ok(()),
+            (Kind::Deploy, Keeper::Server(Some(list))) => list.check(&held.env.settings.repo),
+            _ => Ok(()),
+        };
         if kind == Kind::Destroy {
             clear_the_way(&mut held);
         }
         let at = held.enqueue(kind, trigger, trigger.as_str());
         let id = held.deployments[at].id().to_owned();
         held.audit(trigger.as_str(), &format!("deployment.{kind}"), &id).await?;
+        if let Err(refusal) = allowed {
+            held.enter(at, Status::Skipped, refusal.to_string());
+        }
     }
     held.commit().await
 }

@@ -6,6 +6,9 @@ use std::time::Duration;
 use crate::db::{Tx, sql};
 use crate::error::Result;
 
+/// So many `stops` ask for the run to be killed. Fewer only interrupt it.
+pub(crate) const KILL: u64 = 1 << 32;
+
 #[derive(Clone)]
 pub(crate) struct Lease {
     pub environment_id: String,
@@ -66,6 +69,11 @@ impl Lease {
 pub(crate) async fn ask_to_stop(tx: &mut Tx, environment_id: &str) -> Result<()> {
     let ask = sql("UPDATE leases SET stops = stops + 1 WHERE environment_id = $1");
     ask.bind(environment_id).run(tx).await.map(drop)
+}
+
+pub(crate) async fn ask_to_kill(tx: &mut Tx, environment_id: &str) -> Result<()> {
+    let ask = sql("UPDATE leases SET stops = $2 WHERE environment_id = $1");
+    ask.bind(environment_id).bind(KILL).run(tx).await.map(drop)
 }
 
 /// The environments whose leases have run out.

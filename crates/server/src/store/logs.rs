@@ -7,6 +7,8 @@ use crate::db::{Db, Tx, sql};
 use crate::error::Result;
 
 const PARTS_AT_ONCE: u64 = 200;
+const PRUNED: &str =
+    "This log and its plan were older than the server's -keep-logs, and are gone.\n";
 
 /// Only the holder of the lease appends.
 pub(crate) async fn append(tx: &mut Tx, deployment_id: &str, text: &str) -> Result<()> {
@@ -34,6 +36,23 @@ pub(crate) async fn stretch(db: &Db, id: &str, after: u64) -> Result<(String, u6
         next = row.count(0)?;
     }
     Ok((text, next, (rows.len() as u64) < PARTS_AT_ONCE))
+}
+
+/// The next IDs of runs that have their logs, but for the jobs of open pull requests.
+pub(crate) async fn prunable(db: &Db, after: &str) -> Result<Vec<String>> {
+    let found = sql("SELECT deployment_id FROM logs WHERE number = 1 AND deployment_id > $1 \
+         AND NOT EXISTS (SELECT 1 FROM pull_jobs j JOIN pulls p ON p.id = j.pull_id \
+             WHERE j.id = deployment_id AND p.is_open = 1) \
+         ORDER BY deployment_id LIMIT 500");
+    found.bind(after).all(db).await?.iter().map(|row| row.get(0)).collect()
+}
+
+/// Leaves a note as part 2, so that a log without a part 1 is known to be pruned.
+pub(crate) async fn prune(tx: &mut Tx, id: &str) -> Result<()> {
+    sql("DELETE FROM logs WHERE deployment_id = $1").bind(id).run(&mut *tx).await?;
+    let note = sql("INSERT INTO logs (deployment_id, number, data) VALUES ($1, 2, $2) \
+                    ON CONFLICT DO NOTHING");
+    note.bind(id).bind(tx.vault.seal(&label(id), PRUNED.as_bytes())).run(tx).await.map(drop)
 }
 
 fn label(deployment_id: &str) -> String {

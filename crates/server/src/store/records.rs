@@ -98,6 +98,9 @@ pub(crate) struct Deployment {
     pub inputs: Option<Inputs>,
     /// The environment's, when planning began.
     pub revision: u64,
+    /// Its cancel was forced, so the end of its run is no worker's loss.
+    #[serde(default)]
+    pub is_killed: bool,
 }
 
 /// What runs now, or is to run next.

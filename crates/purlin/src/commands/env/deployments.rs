@@ -13,12 +13,8 @@ use super::print;
 use crate::app::App;
 use crate::args::{ChoiceArgs, Format, WaitArgs};
 use crate::commands::Exit;
-use crate::commands::plan::HAS_CHANGES;
+use crate::commands::exit_code::{FAILED, HAS_CHANGES, NOT_APPROVED, TIMED_OUT};
 use crate::terminal;
-
-const FAILED: u8 = 1;
-const TIMED_OUT: u8 = 3;
-const NOT_APPROVED: u8 = 4;
 
 /// The request itself gets this long, however short the timeout.
 const TIME_TO_ASK: Duration = Duration::from_secs(10);
@@ -74,7 +70,10 @@ pub(super) async fn run(
             });
             Ok(if detailed_exitcode && drifted > 0 { HAS_CHANGES } else { 0 })
         }
-        (Status::Success, _) => Ok(0),
+        (Status::Success, _) => {
+            deployment.message.iter().for_each(|remark| screen.say(remark));
+            Ok(0)
+        }
         (status, _) if !status.is_open() => Err(failure(&deployment).into()),
         (_, Some(Ok(Err(error)))) => Err(error.into()),
         (status, stopped) => {
@@ -129,7 +128,7 @@ pub(super) async fn approve(client: &Client, args: &ChoiceArgs) -> Exit {
     Ok(0)
 }
 
-pub(super) async fn cancel(client: &Client, args: &ChoiceArgs) -> Exit {
+pub(super) async fn cancel(client: &Client, args: &ChoiceArgs, force: bool) -> Exit {
     let name = &args.subject.name;
     let mut open = match chosen(client, args).await? {
         Some(chosen) => vec![chosen],
@@ -138,7 +137,8 @@ pub(super) async fn cancel(client: &Client, args: &ChoiceArgs) -> Exit {
     .into_iter();
     let first = open.next();
     let first = first.ok_or_else(|| Diagnostic::error(format!("{name} has nothing to cancel")))?;
-    let cancelled = client.cancel(&first.id).await?;
+    let cancelled =
+        if force { client.kill(&first.id).await? } else { client.cancel(&first.id).await? };
     let sentence = format!("The {} is {}.", title(&cancelled), cancelled.status);
     print::outcome(args.subject.format, &cancelled, &sentence);
     open.for_each(|it| print::remark(&format!("The {} ({}) is still to run.", title(&it), it.id)));

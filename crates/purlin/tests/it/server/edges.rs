@@ -76,7 +76,8 @@ fn a_state_that_is_filled_during_an_approval_is_not_taken_over() {
     server.approve(&waiting);
     assert!(server.reaches(&waiting, Status::Failure).message.unwrap().contains("-adopt"));
     assert_eq!(server.environment("preview").expires_at, None);
-    server.run("preview", "destroy", Status::Success);
+    server.purlin("env destroy preview").succeeds().shows("its state was not opened");
+    assert_eq!(server.environment("preview").status, Env::NeverDeployed);
     assert_eq!(*remote.stored.lock(), production);
 }
 

@@ -126,6 +126,25 @@ fn a_lone_server_recovers_the_apply_that_it_died_in() {
 }
 
 #[test]
+fn a_forced_cancel_ends_what_an_interrupt_does_not() {
+    let site = Site::sqlite();
+    let (lab, server) = (site.lab(), site.server("").start());
+    server.create("web", &site.repo("infra", &chain()), json!({"auto_approve": true}));
+    lab.inject(&["create b wait"]);
+    let id = server.begin("web", "deploy");
+    wait_until("the apply", || lab.events_at("create").len() == 2 && site.shared("beats").exists());
+    server.purlin("env cancel web").succeeds().shows("ABORTING");
+    server.purlin("env cancel web -force").succeeds();
+
+    let killed = server.reaches(&id, Status::Aborted);
+    assert!(killed.in_doubt.contains(&"create lab_thing.b".to_owned()), "{killed:#?}");
+    assert!(killed.message.unwrap().starts_with("admin had it killed."));
+    server.get("/environments/web/state").shows("a-1");
+    lab.inject(&[]);
+    server.run("web", "deploy", Status::Success);
+}
+
+#[test]
 fn a_plan_whose_worker_is_killed_is_taken_over() {
     let Some(site) = Site::postgres() else { return };
     let (lab, server, mut doomed) = (site.lab(), server_without_workers(&site), worker(&site));

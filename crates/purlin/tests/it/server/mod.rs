@@ -8,10 +8,13 @@ mod faults;
 mod harness;
 mod hooks;
 mod oidc;
+mod operations;
 mod pages;
 mod policies;
 mod pulls;
 mod runs;
+mod saved_files;
+mod secrets;
 mod suite;
 mod upgrades;
 

@@ -3,9 +3,12 @@
 use std::fs;
 
 use purlin_api::{EnvironmentStatus, Status};
+use regex::Regex;
 use serde_json::json;
 
-use super::Site;
+use super::{SECRET_KEY, Site, on_both_databases};
+
+on_both_databases!(version_1_opens, version_2_takes_a_new_key);
 
 const MAIN: &str = r#"
 variable "word" {}
@@ -25,10 +28,37 @@ const NEW: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/server/upgrades
 /// That of the deployer `ci` in the fixture.
 const TOKEN: &str = include_str!("upgrades/v1.token");
 
-#[test]
-fn version_1_opens() {
-    let site = Site::sqlite();
-    site.project().write("data/purlin.db", include_bytes!("upgrades/v1.db"));
+/// Gives the site a fixture's tables and rows, as the release that made it would have left them.
+fn restore(site: &Site, fixture: &[u8]) {
+    site.project().write("data/purlin.db", fixture);
+    let Some(database) = site.database() else { return };
+    let sqlite = purlin_testkit::Tools::find().unwrap().program("sqlite3").unwrap();
+    let dump = site.project().program(sqlite, "data/purlin.db '.dump --nosys'").succeeds().stdout;
+    let dump = Regex::new("X'([0-9a-f]*)'").unwrap().replace_all(&dump, r"'\x$1'");
+    let dump = dump
+        .replace("PRAGMA foreign_keys=OFF;", "")
+        .replace("char(10)", "chr(10)")
+        .replace(" BLOB", " BYTEA")
+        .replace(" TEXT", " TEXT COLLATE \"C\"")
+        .replace(" INTEGER PRIMARY KEY AUTOINCREMENT", " BIGSERIAL PRIMARY KEY");
+    database.query(&dump);
+    let sequences = "SELECT setval(CAST(oid AS regclass), 1000) FROM pg_class WHERE relkind = 'S'";
+    database.query(sequences);
+}
+
+fn version_2_takes_a_new_key(site: Site) {
+    restore(&site, include_bytes!("upgrades/v2.db"));
+    let server = site.server("").env("PURLIN_SECRET_KEY", "another key altogether");
+    let server = server.env("PURLIN_OLD_SECRET_KEY", SECRET_KEY).start();
+    let pulls = server.get("/pulls").is(200).json();
+    let applied = pulls["items"][1]["id"].as_str().unwrap();
+    server.get(&format!("/pulls/{applied}/state?project=a")).is(200).shows("\"first\"");
+    server.get(&format!("/pulls/{applied}/jobs")).is(200).shows("apply");
+    server.get("/locks").is(200).shows(applied);
+}
+
+fn version_1_opens(site: Site) {
+    restore(&site, include_bytes!("upgrades/v1.db"));
     let admin = site.server("").start();
     let server = admin.with_token(TOKEN);
 
