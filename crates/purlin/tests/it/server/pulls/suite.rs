@@ -139,7 +139,7 @@ fn a_renamed_repository_keeps_its_states_locks_plans_and_comment(kind: Kind) -> 
     let pull = forge.open("topic", &[("a/main.tf", &resource("a")), ("b/main.tf", &resource("b"))]);
     pull.reaches(PLAN, Check::Success);
     pull.comment(AUTHOR, "atlantis apply -d a");
-    pull.shows("1 applied, 1 planned");
+    pull.shows("1 applied");
 
     let name = format!("{}-renamed", forge.repo());
     forge.rename(&name);

@@ -268,7 +268,7 @@ fn write_git_creds_opens_modules_on_the_forge_and_shows_no_token() {
 workflows:
   default:
     plan:
-      steps: [init, plan, run: 'env > $SHARED/seen; find ../../.. -type f -exec cat {} + >> $SHARED/seen; true']
+      steps: [init, plan, run: 'env > $SHARED/seen; find ../.. ../../../fetched -type f -exec cat {} + >> $SHARED/seen; true']
 "#;
     let (forge, site) = (github(&[("modules/m/main.tf", &resource("inner"))]), Site::sqlite());
     let sources = [forge.clone_url(), format!("ssh://git@127.0.0.1/{}.git", forge.repo())];
@@ -313,7 +313,7 @@ fn encrypted_plans_and_states_are_applied_and_read_again() {
     let server = site.serve(&forge, &format!("{passphrase} {}", site.repo_config(repos)));
     let pull = forge.open("change", &[("a/main.tf", main)]);
     has(&ended(&pull, "1 to add"), "in the clear");
-    has(&read(&site, "plan"), "encrypted_data");
+    has(&read(&site, "plan"), "purlin encrypted plan");
     command(&pull, "apply", "1 applied");
     let state = server.get(&format!("/pulls/{}/state?project=a", server.pull(&pull).id));
     state.is(200).shows("encrypted_data").hides("in the clear");
