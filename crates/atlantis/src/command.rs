@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::paths::{ROOT, is_pattern};
-use crate::{DEFAULT_WORKSPACE, ProjectConfig, path_glob};
+use crate::paths::{ROOT, is_pattern, path_glob};
+use crate::{DEFAULT_WORKSPACE, ProjectConfig};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Command {

@@ -96,10 +96,7 @@ impl Inputs {
     /// Reads the automatic files of a folder, such as the one that holds tests.
     pub fn add_folder(&mut self, files: &dyn Files, dir: &str, problems: &mut Diagnostics) {
         let mut names = files.list(dir).unwrap_or_default();
-        names.retain(|name| {
-            let name = name.strip_suffix(".json").unwrap_or(name);
-            name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
-        });
+        names.retain(|name| is_automatic_variables(name));
         names.sort_unstable_by_key(|name| (name.contains(".auto."), name.clone()));
         names
             .iter()
@@ -209,7 +206,7 @@ impl Inputs {
             .module
             .variables
             .values()
-            .any(|variable| is_secret(variable) && file.text.contains(&*variable.name));
+            .any(|variable| variable.is_secret() && file.text.contains(&*variable.name));
         problems.extend(
             found
                 .into_iter()
@@ -221,7 +218,7 @@ impl Inputs {
             let hidden = if is_json {
                 has_secrets
             } else {
-                self.module.variables.get(&name).is_some_and(|it| is_secret(it))
+                self.module.variables.get(&name).is_some_and(|it| it.is_secret())
             };
             self.given.insert(
                 name,
@@ -239,12 +236,12 @@ impl Inputs {
     }
 
     fn parse_text(&self, variable: &Variable, text: &str) -> Result<Value, Diagnostics> {
-        let sources = if is_secret(variable) { &Sources::default() } else { &self.sources };
+        let sources = if variable.is_secret() { &Sources::default() } else { &self.sources };
         let (expr, problems) =
             parse_expression(&sources.add(format!("<value for var.{}>", variable.name), text));
         let value = if problems.has_errors() { Err(problems) } else { constant(&expr) };
         value.map_err(|problems| {
-            if is_secret(variable) { not_constant(variable, "The value").into() } else { problems }
+            if variable.is_secret() { not_constant(variable, "The value").into() } else { problems }
         })
     }
 
@@ -286,8 +283,10 @@ impl Inputs {
     }
 }
 
-fn is_secret(variable: &Variable) -> bool {
-    variable.sensitive || variable.ephemeral
+/// Whether a file of this name in the root module's folder is read without being asked for.
+pub fn is_automatic_variables(name: &str) -> bool {
+    let name = name.strip_suffix(".json").unwrap_or(name);
+    name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
 }
 
 /// Reports `variable` blocks, and returns the rest.

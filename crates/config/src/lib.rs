@@ -24,7 +24,7 @@ mod walk;
 pub use blocks::*;
 pub use files::{DiskFiles, Files};
 pub use folder::may_declare_encryption;
-pub use inputs::{InputValue, Inputs, Origin, VarArgument};
+pub use inputs::{InputValue, Inputs, Origin, VarArgument, is_automatic_variables};
 pub use load::{LoadOptions, Loader, ModuleLocator, ModuleRequest, Purpose, RootValues};
 pub use parse_cache::ParseCache;
 pub use providers::{KeySite, ResolvedProvider};

@@ -14,7 +14,7 @@ use purlin_syntax::Diagnostics;
 use purlin_value::Str;
 use tokio_util::sync::CancellationToken;
 
-use crate::builtin_schema;
+use crate::builtin::builtin_schema;
 
 #[derive(Clone)]
 pub struct Context {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use purlin_atlantis::{FilePatterns, is_configuration};
+use purlin_config::is_automatic_variables;
 use purlin_syntax::Diagnostic;
 use purlin_workdir::{Reads, lexical};
 
@@ -113,9 +114,4 @@ fn is_read(file: &ChangedFile, reads: &Reads, project_dir: &Path) -> bool {
         || (folder == project_dir && is_automatic_variables(&name))
         || (file.came_or_went && (reads.probed.contains(&file.path) || searched()))
         || reads.trees.iter().any(|tree| file.path.starts_with(tree))
-}
-
-fn is_automatic_variables(name: &str) -> bool {
-    let name = name.strip_suffix(".json").unwrap_or(name);
-    name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
 }

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use purlin_backend::StateId;
 use purlin_model::{Need, NeedReason, Project, dependency_order};
 use purlin_syntax::{Diagnostic, Diagnostics};
-use purlin_workdir::Outcome;
+use purlin_workdir::{Outcome, StateId};
 
 use crate::{Checkout, Member};
 

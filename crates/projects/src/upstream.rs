@@ -5,11 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use purlin_backend::StateId;
 use purlin_model::{Action, OutputValue, Plan, PlanMode};
 use purlin_syntax::Diagnostic;
 use purlin_value::{Marks, Value};
-use purlin_workdir::Upstream;
+use purlin_workdir::{StateId, Upstream};
 
 use crate::secrets::Secrets;
 use crate::{Member, Outputs};

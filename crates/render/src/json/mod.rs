@@ -22,6 +22,8 @@ use purlin_value::{Str, Value};
 
 use self::writer::{Spacing, document};
 
+pub(crate) use plan::reason_name;
+
 /// After an error, part of a large document may have been written.
 type Written = Result<(), Diagnostic>;
 

@@ -192,7 +192,7 @@ fn action_names(action: Action) -> &'static [&'static str] {
     }
 }
 
-fn reason_name(reason: Reason) -> &'static str {
+pub(crate) fn reason_name(reason: Reason) -> &'static str {
     match reason {
         Reason::ReplaceBecauseTainted => "replace_because_tainted",
         Reason::ReplaceBecauseCannotUpdate => "replace_because_cannot_update",

@@ -162,22 +162,14 @@ fn action_name(action: Action) -> &'static str {
     }
 }
 
+/// The stream has shorter names than a plan for the reasons to replace.
 fn reason_name(reason: Reason) -> &'static str {
     match reason {
         Reason::ReplaceBecauseTainted => "tainted",
         Reason::ReplaceBecauseCannotUpdate => "cannot_update",
         Reason::ReplaceByRequest => "requested",
         Reason::ReplaceByTriggers => "replace_triggered_by",
-        Reason::DeleteBecauseNoResourceConfig => "delete_because_no_resource_config",
-        Reason::DeleteBecauseNoModule => "delete_because_no_module",
-        Reason::DeleteBecauseWrongRepetition => "delete_because_wrong_repetition",
-        Reason::DeleteBecauseCountIndex => "delete_because_count_index",
-        Reason::DeleteBecauseEachKey => "delete_because_each_key",
-        Reason::DeleteBecauseEnabledFalse => "delete_because_enabled_false",
-        Reason::DeleteBecauseNoMoveTarget => "delete_because_no_move_target",
-        Reason::ReadBecauseConfigUnknown => "read_because_config_unknown",
-        Reason::ReadBecauseDependencyPending => "read_because_dependency_pending",
-        Reason::ReadBecauseCheckNested => "read_because_check_nested",
+        _ => crate::json::reason_name(reason),
     }
 }
 
