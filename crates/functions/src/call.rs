@@ -56,12 +56,12 @@ impl<'a> Call<'a> {
         self.args.iter().map(Value::marks).collect()
     }
 
-    /// An error that shows the argument, if it is a number or a short string.
+    /// An error that shows the argument, if it is a short number or string.
     pub(crate) fn reject(&self, index: usize, message: impl Into<String>) -> CallError {
         let error = CallError::at(index, message);
         match (self[index].as_str(), self[index].as_number()) {
             (Some(text), _) if text.len() <= 200 => error.detail(format_args!("{text:?}")),
-            (_, Some(number)) => error.detail(number),
+            (_, Some(number)) if self[index].expanded_size() <= 200 => error.detail(number),
             _ => error,
         }
     }

@@ -6,6 +6,7 @@ use purlin_value::{Type, Value};
 use rustc_hash::FxHashMap;
 
 use crate::call::Call;
+use crate::limits::check_text;
 use crate::signature::Prepared;
 use crate::{CallError, Context, NoContext, Param, Signature, builtins};
 
@@ -64,6 +65,8 @@ impl Function {
             } else {
                 Value::unknown(self.result_type(&call)?)
             };
+            // Encoding makes a text only a few times longer, so it needs no check beforehand.
+            check_text(0, 1, result.as_str().map_or(0, str::len))?;
             Ok(if self.nullable { result } else { result.not_null() })
         })
     }

@@ -11,7 +11,10 @@ use purlin_value::{Kind, MAX_DEPTH, Marks, Number, Str, Type, Value, convert};
 
 use crate::call::Call;
 use crate::env::Env;
-use crate::limits::{Budget, Limit, MAX_RECURSION, MAX_VALUE_SIZE, value_too_large, with_stack};
+use crate::limits::{
+    Budget, Limit, MAX_RECURSION, MAX_VALUE_SIZE, check_bare_type, check_storable, value_too_large,
+    with_stack,
+};
 use crate::scope::EmptyScope;
 use crate::sharing::Kept;
 use crate::{Scope, console};
@@ -20,6 +23,8 @@ use crate::{Scope, console};
 pub fn evaluate(expr: &Expr, scope: &dyn Scope, diagnostics: &mut Diagnostics) -> Value {
     let mut evaluator = Evaluator::new(scope);
     let value = evaluator.expr(expr, &Env::Root);
+    // A reference makes no value itself, but one to a whole module gathers all its outputs.
+    evaluator.check_size(value.expanded_size(), expr.span);
     if scope.functions().is_some_and(|functions| functions.console) && console::hides_type(&value) {
         evaluator.fail(|| {
             Diagnostic::error("Invalid use of type")
@@ -131,6 +136,9 @@ impl<'s> Evaluator<'s> {
             _ => self.expr(expr, env),
         };
         self.check_size(value.expanded_size(), expr.span);
+        if let Err(error) = check_bare_type(&value) {
+            self.abort(error.at(expr.span));
+        }
         if self.exceeded.is_some() { self.fail_silently() } else { value }
     }
 
@@ -147,7 +155,7 @@ impl<'s> Evaluator<'s> {
         let value =
             if self.depth.is_multiple_of(8) { with_stack(|| level(self)) } else { level(self) };
         self.depth -= 1;
-        if value.depth() > MAX_DEPTH {
+        if value.type_depth() > MAX_DEPTH {
             self.abort(too_deep(format!("A value may nest at most {MAX_DEPTH} levels deep.")));
             return self.fail_silently();
         }
@@ -243,6 +251,15 @@ impl<'s> Evaluator<'s> {
         if expanded_size > MAX_VALUE_SIZE {
             self.abort(value_too_large().at(span));
         }
+    }
+
+    /// Whether a value may be part of a block. If not, the evaluation ends.
+    pub(crate) fn is_storable(&mut self, value: &Value, span: Span) -> bool {
+        self.check_size(value.expanded_size(), span);
+        if let Err(error) = check_storable(value) {
+            self.abort(error.at(span));
+        }
+        self.exceeded.is_none()
     }
 
     /// Whether a value computed since there were that many errors and impure calls may be used again.

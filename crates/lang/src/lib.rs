@@ -29,6 +29,7 @@ pub use console::console_text;
 pub use constraint::TypeConstraint;
 pub use evaluator::{evaluate, evaluate_constant};
 pub use explain::explain;
+pub use limits::check_storable;
 pub use scope::{Functions, Scope};
 pub use source::{SourceWriter, attributes_to_source, to_source};
 pub use walk::{Use, calls, invariant_parts, uses};

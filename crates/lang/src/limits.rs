@@ -1,6 +1,7 @@
 //! Bounds on one evaluation, so that runaway loops end in an error and not in the OOM killer.
 
 use purlin_syntax::Diagnostic;
+use purlin_value::Value;
 
 /// Something that an evaluation can use up.
 #[derive(Clone, Copy)]
@@ -59,6 +60,38 @@ pub(crate) fn value_too_large() -> Diagnostic {
         "A value may take at most {} MiB, counting a repeated part each time it appears.",
         MAX_VALUE_SIZE >> 20
     ))
+}
+
+/// The most parts in a type, or in a value that is planned or stored.
+const MAX_PARTS: usize = 5_000_000;
+
+/// A null, an unknown or an empty collection has no size that would keep its type from doubling.
+pub(crate) fn check_bare_type(value: &Value) -> Result<(), Diagnostic> {
+    if !value.is_empty() || value.type_depth() == 0 || value.ty().parts() <= MAX_PARTS {
+        return Ok(());
+    }
+    Err(Diagnostic::error("Type too large").detail(format!(
+        "A type may have at most {MAX_PARTS} parts, counting a repeated part each time it appears."
+    )))
+}
+
+/// Checks a value that will be planned, shown or stored, all of which undo its sharing of parts.
+pub fn check_storable(value: &Value) -> Result<(), Diagnostic> {
+    if value.expanded_size() / size_of::<Value>() <= MAX_PARTS {
+        return Ok(());
+    }
+    let (mut pending, mut parts) = (vec![value], 0);
+    while let Some(next) = pending.pop() {
+        parts += next.len();
+        if parts > MAX_PARTS {
+            return Err(Diagnostic::error("Value too large").detail(format!(
+                "An argument, a group of blocks, a default or an output may hold at most \
+                 {MAX_PARTS} elements, counting a repeated one each time it appears."
+            )));
+        }
+        pending.extend(next.children().iter().filter(|child| !child.is_empty()));
+    }
+    Ok(())
 }
 
 /// How deep an evaluation may recurse, through all the templates that it calls.

@@ -22,7 +22,7 @@ struct Results {
     marks: Marks,
     /// Some condition or key is unknown.
     unknown: bool,
-    /// The expanded size of the values.
+    /// The expanded size of the keys and values.
     size: usize,
 }
 
@@ -99,6 +99,7 @@ impl Evaluator<'_> {
             results.unknown = true;
             return;
         };
+        results.size = results.size.saturating_add(key.len());
         let value = self.for_value(parts, results, env);
         if parts.grouped {
             results.groups.entry(key).or_default().push(value);

@@ -8,7 +8,7 @@ use super::{any, anything, decoded_text, string};
 use crate::call::Call;
 use crate::charset::Charset;
 use crate::function::Returns::Inferred;
-use crate::limits::{MAX_TEXT, check_text};
+use crate::limits::{MAX_ELEMENTS, MAX_TEXT, check_elements, check_text};
 use crate::{CallError, Function, base64, csv, gzip, yaml};
 
 pub(super) fn functions() -> Vec<Function> {
@@ -53,10 +53,7 @@ pub(super) fn functions() -> Vec<Function> {
             "Reads a JSON document.",
             [string("str")],
             Inferred(json_type),
-            |call| {
-                json::decode_document(call.str(0))
-                    .map_err(|error| CallError::at(0, "cannot be decoded").detail(error))
-            },
+            json_decode,
         )
         .nullable(),
         Function::new(
@@ -127,7 +124,30 @@ fn gunzip(call: &Call) -> Result<Value, CallError> {
     Ok(decoded_text(bytes)?.with_marks(call.marks()))
 }
 
+/// Checks a document's number of elements before any is built: each takes many times its text.
+fn check_separators(text: &str, separators: &[u8], escape: Option<u8>) -> Result<(), CallError> {
+    if text.len() <= MAX_ELEMENTS {
+        return Ok(());
+    }
+    let (mut bytes, mut is_quoted, mut count) = (text.bytes(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            _ if Some(byte) == escape => _ = bytes.next(),
+            _ => count += usize::from(!is_quoted && separators.contains(&byte)),
+        }
+    }
+    check_elements(count)
+}
+
+fn json_decode(call: &Call) -> Result<Value, CallError> {
+    check_separators(call.str(0), b",[{", Some(b'\\'))?;
+    json::decode_document(call.str(0))
+        .map_err(|error| CallError::at(0, "cannot be decoded").detail(error))
+}
+
 fn csv_decode(call: &Call) -> Result<Value, CallError> {
+    check_separators(call.str(0), b",\n", None)?;
     let invalid = |(line, problem): (usize, &str)| {
         CallError::at(0, "is not valid CSV").detail(format!("line {line}: {problem}"))
     };

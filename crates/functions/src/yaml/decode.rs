@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::events::{Event, Parser, Style};
 use super::scalar::{self, STANDARD_TAGS};
 use crate::CallError;
+use crate::limits::MAX_ELEMENTS;
 
 /// Aliases share memory, but whatever walks the value pays for each copy.
 const MAX_ALIASED_SIZE: usize = 5_000_000;
@@ -19,8 +20,8 @@ pub(crate) fn decode(text: &str) -> Result<Value, CallError> {
     let mut reread = 0;
     loop {
         let parser = Parser::new(&text);
-        let mut decoder =
-            Decoder { parser, anchors: FxHashMap::default(), size: 0, aliased_size: 0 };
+        let anchors = FxHashMap::default();
+        let mut decoder = Decoder { parser, anchors, nodes: 0, size: 0, aliased_size: 0 };
         let problem = match decoder.document() {
             Ok(value) => return Ok(value),
             Err(problem) => problem,
@@ -58,6 +59,7 @@ impl From<&'static str> for Problem {
 struct Decoder<'a> {
     parser: Parser<'a>,
     anchors: FxHashMap<String, Anchor>,
+    nodes: usize,
     /// Roughly how many nodes have been read, counting each alias in full.
     size: usize,
     aliased_size: usize,
@@ -115,6 +117,10 @@ impl Decoder<'_> {
     fn content(&mut self, event: &Event, depth: usize) -> Result<Value, Problem> {
         check_depth(depth)?;
         self.size += 1;
+        self.nodes += 1;
+        if self.nodes > MAX_ELEMENTS {
+            return Err("it has more than the limit of 5000000 nodes".into());
+        }
         match event {
             Event::Alias { anchor } => self.alias(anchor, depth),
             Event::SequenceStart { tag, .. } => {

@@ -46,7 +46,9 @@ impl Evaluator<'_> {
             }
         }
         for group in &block.groups {
-            if let Some(value) = self.group(group, &block.ty, context, env) {
+            if let Some(value) = self.group(group, &block.ty, context, env)
+                && group.sources.first().is_none_or(|it| self.is_storable(&value, it.header))
+            {
                 members[group.slot] = value;
             }
         }
@@ -57,6 +59,9 @@ impl Evaluator<'_> {
         let Argument { expr, ty, .. } = argument;
         let errors = self.error_count();
         let value = self.expr(expr, env);
+        if !self.is_storable(&value, expr.span) {
+            return Value::unknown(ty.clone());
+        }
         let failed = self.error_count() > errors || value.marks().contains(Marks::FAILED);
         if argument.read_only && !value.is_null() && !failed {
             self.fail(|| read_only(name).at(expr.span));

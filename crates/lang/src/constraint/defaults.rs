@@ -1,23 +1,36 @@
 //! Filling in the defaults of optional attributes. This happens before conversion, so the value
 //! may have any shape.
 
+use purlin_syntax::Diagnostic;
 use purlin_value::{Fields, Kind, ObjectType, Str, Type, Value, convert, unify};
+
+use crate::check_storable;
 
 /// A tree in the shape of a type.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Defaults {
     /// Stands in for this attribute when it is null or missing.
     pub(super) value: Option<Value>,
+    /// The same with the defaults below filled in. Made once, since nested ones can double it.
+    filled: Option<Value>,
     /// One for each element or attribute type, or none at all if there are no defaults below.
     children: Vec<Defaults>,
 }
 
-static NONE: Defaults = Defaults { value: None, children: Vec::new() };
+static NONE: Defaults = Defaults { value: None, filled: None, children: Vec::new() };
 
 impl Defaults {
     pub(super) fn around(children: Vec<Defaults>) -> Defaults {
         let any = children.iter().any(|child| *child != NONE);
-        Defaults { value: None, children: if any { children } else { Vec::new() } }
+        Defaults { children: if any { children } else { Vec::new() }, ..Defaults::default() }
+    }
+
+    /// Gives an attribute of type `ty` its default.
+    pub(super) fn set(&mut self, ty: &Type, value: Value) -> Result<(), Diagnostic> {
+        let filled = self.fill(ty, &value).unwrap_or_else(|| value.clone());
+        check_storable(&filled)?;
+        (self.value, self.filled) = (Some(value), Some(filled));
+        Ok(())
     }
 
     pub(super) fn child(&self, at: usize) -> &Defaults {
@@ -77,10 +90,7 @@ impl Defaults {
             }
             (Some(given), _) if !given.is_null() => self.fill(ty, given),
             (Some(given), Some(default)) if given == default => None,
-            (_, default) => {
-                let default = default.as_ref()?;
-                Some(self.fill(ty, default).unwrap_or_else(|| default.clone()))
-            }
+            _ => self.filled.clone(),
         }
     }
 }

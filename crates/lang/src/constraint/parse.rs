@@ -113,11 +113,12 @@ fn attribute(expr: &Expr) -> Result<(TypeConstraint, bool), Diagnostics> {
     if !value.is_wholly_known() {
         return Err(problems);
     }
-    inner.defaults.value = Some(convert(&value, &inner.ty).map_err(|error| {
+    let value = convert(&value, &inner.ty).map_err(|error| {
         Diagnostic::error("Invalid default for an optional attribute")
             .at(default.span)
             .detail(format!("This value does not fit the attribute's type: {error}."))
-    })?);
+    })?;
+    inner.defaults.set(&inner.ty, value).map_err(|error| error.at(default.span))?;
     Ok((inner, true))
 }
 

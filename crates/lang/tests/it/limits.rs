@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use purlin_value::Value;
+use purlin_lang::BlockExpr;
+use purlin_model::{Attribute, Block, NestedBlock, Nesting};
+use purlin_syntax::parse_file;
+use purlin_value::{Type, Value};
 
 use crate::world::World;
 
@@ -73,4 +76,22 @@ fn recursive_templates_end() {
     check(&world, r#"templatefile("twice", {})"#, "500000 templates");
     assert!(world.evaluate(r#"templatefile("once", { x = var.secret })"#).is_err());
     assert_eq!(world.value(r#"templatefile("down", { n = 3 })"#).as_str(), Some("3210"));
+}
+
+#[test]
+fn dynamic_blocks_cannot_multiply_without_bound() {
+    let around = |block| {
+        let nested = NestedBlock { nesting: Nesting::List, block, min_items: 0, max_items: 0 };
+        Block::new([], [("b".into(), nested)])
+    };
+    let leaf = Block::new([("v".into(), Attribute::optional(Type::String))], []);
+    let text = (0..3).fold("v = big\n".to_owned(), |content, _| {
+        format!("dynamic \"b\" {{\n for_each = range(999)\n content {{\n{content}}}\n}}\n")
+    });
+    let mut world = World::new();
+    world.set("big", Value::string("a".repeat(1 << 20)));
+    let (body, mut errors) = parse_file(&world.functions.sources.add("test.tf", text));
+    let block = BlockExpr::compile(&body, &around(around(around(leaf))), &mut errors);
+    block.evaluate(&world, &mut errors);
+    assert!(errors.iter().any(|error| error.detail.contains("1024 MiB")), "{errors:?}");
 }
