@@ -25,7 +25,7 @@ mod yaml;
 pub use command::{Command, MergeMethod, Target, TeamAllowlist, Verb};
 pub use comment::{CommandRules, Parsed};
 pub use config::{ProjectConfig, RepoConfig};
-pub use paths::{FilePatterns, inside, invalid_pattern, is_configuration};
+pub use paths::{FilePatterns, inside, invalid_pattern, is_configuration, path_glob};
 pub use repo_file::{DiscoveryMode, Entry, LockMode, RepoFile};
 pub use repos::{RepoRules, ServerConfig};
 pub use requirements::{Requirement, Review, Standing};

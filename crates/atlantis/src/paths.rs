@@ -29,7 +29,7 @@ pub fn is_configuration(name: &str) -> bool {
 }
 
 /// A pattern in which only `**` crosses a slash.
-pub(crate) fn path_glob(pattern: &str) -> Result<GlobMatcher, Diagnostic> {
+pub fn path_glob(pattern: &str) -> Result<GlobMatcher, Diagnostic> {
     checked_glob(pattern).map(|glob| glob.compile_matcher())
 }
 

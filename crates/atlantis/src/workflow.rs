@@ -93,7 +93,7 @@ impl Default for Workflow {
 
 impl Workflow {
     /// Whether every stage has just its default steps.
-    pub(crate) fn is_built_in(&self) -> bool {
+    pub fn is_built_in(&self) -> bool {
         *self == Self { name: self.name.clone(), ..Self::default() }
     }
 }

@@ -51,6 +51,13 @@ impl Module {
             None => ProviderAddr::implied(local_name),
         }
     }
+
+    /// The name by which this module knows a provider.
+    pub fn local_name_for(&self, provider: &ProviderAddr) -> Str {
+        let declared =
+            self.required_providers.iter().find(|(_, required)| required.provider == *provider);
+        declared.map_or(&provider.name, |(name, _)| name).clone()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -214,7 +221,7 @@ pub struct Resource {
 
 impl Resource {
     /// Whether the block has a `provider` argument.
-    pub(crate) fn names_provider(&self) -> bool {
+    pub fn names_provider(&self) -> bool {
         self.provider.span != self.span
     }
 }

@@ -33,7 +33,7 @@ mod validate;
 
 pub use apply::{ApplyOutcome, apply};
 pub use assertions::{apply_and_inspect, inspect_plan, inspect_state};
-pub use builtin::builtin_provider;
+pub use builtin::{builtin_provider, builtin_schema};
 pub use context::{Context, Inputs, schemas};
 pub use import::import;
 pub use inspect::{Inspector, dependency_graph, inspect};

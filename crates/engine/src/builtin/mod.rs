@@ -17,7 +17,7 @@ use purlin_model::{
 use purlin_syntax::Diagnostic;
 use purlin_value::{Path, Value};
 
-pub(crate) use schema::builtin_schema;
+pub use schema::builtin_schema;
 
 /// Offers `terraform_data`, `terraform_remote_state` and three functions. It needs no configuring.
 pub fn builtin_provider(remote: Arc<dyn RemoteStates>) -> Arc<dyn Provider> {

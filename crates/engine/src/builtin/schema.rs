@@ -38,7 +38,7 @@ fn schema<const N: usize>(attributes: [(&str, Attribute, &str); N]) -> Arc<Schem
     Arc::new(Schema { block: Block::new(attributes, []), ..Schema::default() })
 }
 
-pub(crate) fn builtin_schema() -> Arc<dyn ProviderSchema> {
+pub fn builtin_schema() -> Arc<dyn ProviderSchema> {
     Arc::new(BuiltinSchema)
 }
 

@@ -82,7 +82,7 @@ impl ProviderSettings {
 }
 
 impl Evaluation {
-    pub(super) fn allows_deferral(&self) -> bool {
+    pub fn allows_deferral(&self) -> bool {
         self.0.settings.allow_deferral
     }
 

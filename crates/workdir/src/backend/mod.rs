@@ -36,7 +36,7 @@ impl Workdir {
     }
 
     /// Which state a `terraform_remote_state` block of this root module reads.
-    pub(crate) fn remote_state_id(
+    pub fn remote_state_id(
         &self,
         kind: &str,
         config: &Value,
