@@ -25,8 +25,8 @@ mod tls;
 mod worker;
 
 pub use access::{Grant, OidcOptions};
-pub use options::{NodeOptions, ServerOptions};
-pub use process::{serve, work};
+pub use options::{Lifetimes, NodeOptions, ServerOptions};
+pub use process::{serve, serve_with, work};
 
 /// What every request works with. Clones share everything.
 #[derive(Clone)]

@@ -38,7 +38,13 @@ pub struct ServerOptions {
     pub repo_allowlist: Vec<String>,
     pub policies: Vec<PathBuf>,
     pub session_length: Duration,
-    pub token_lifetime: Option<Duration>,
-    pub keep_logs: Option<Duration>,
     pub oidc: Option<OidcOptions>,
+}
+
+/// How long things last. By default it is for ever.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Lifetimes {
+    pub tokens: Option<Duration>,
+    pub logs: Option<Duration>,
 }

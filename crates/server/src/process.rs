@@ -18,7 +18,8 @@ use crate::storage::{self, Storage};
 use crate::tls::Connections;
 use crate::worker::Worker;
 use crate::{
-    App, NodeOptions, ServerOptions, clock, http, logging, notify, policy, queue, retention,
+    App, Lifetimes, NodeOptions, ServerOptions, clock, http, logging, notify, policy, queue,
+    retention,
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(2);
@@ -32,7 +33,17 @@ pub async fn serve(
     closing: CancellationToken,
     show: impl Fn(&str),
 ) -> Result<(), String> {
-    run_server(options, closing, &show).await.map_err(|error| error.to_string())
+    serve_with(options, Lifetimes::default(), closing, show).await
+}
+
+/// Like [`serve`], with tokens and logs that can expire.
+pub async fn serve_with(
+    options: ServerOptions,
+    lifetimes: Lifetimes,
+    closing: CancellationToken,
+    show: impl Fn(&str),
+) -> Result<(), String> {
+    run_server(options, lifetimes, closing, &show).await.map_err(|error| error.to_string())
 }
 
 /// Runs deployments for the servers of a PostgreSQL database, and ends like [`serve`].
@@ -42,6 +53,7 @@ pub async fn work(options: NodeOptions, closing: CancellationToken) -> Result<()
 
 async fn run_server(
     options: ServerOptions,
+    lifetimes: Lifetimes,
     closing: CancellationToken,
     show: &dyn Fn(&str),
 ) -> Result<()> {
@@ -76,7 +88,7 @@ async fn run_server(
         metrics: Default::default(),
         closing: ended.clone(),
     };
-    retention::start(&db, options.token_lifetime, options.keep_logs).await?;
+    retention::start(&db, lifetimes.tokens, lifetimes.logs).await?;
     if let Some(token) = tokens::provide_admin(&db, env.get("PURLIN_ADMIN_TOKEN")).await? {
         show(&format!("This is the admin token. It is shown only once.\n\n  {}\n\n", token.0));
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use purlin_api::Secret;
 use purlin_atlantis::{Inputs, Settings};
-use purlin_server::{NodeOptions, OidcOptions, ServerOptions};
+use purlin_server::{Lifetimes, NodeOptions, OidcOptions, ServerOptions};
 use purlin_syntax::Diagnostic;
 
 use super::Exit;
@@ -46,12 +46,12 @@ pub(super) async fn serve(app: &App, args: ServerArgs) -> Exit {
         repo_allowlist,
         policies: args.policy.iter().map(|path| app.path(path)).collect(),
         session_length: args.session_length,
-        token_lifetime: args.token_lifetime,
-        keep_logs: args.keep_logs,
         oidc,
     };
-    let served =
-        purlin_server::serve(options, app.cancel.clone(), |text| terminal::out(text)).await;
+    let mut lifetimes = Lifetimes::default();
+    (lifetimes.tokens, lifetimes.logs) = (args.token_lifetime, args.keep_logs);
+    let show = |text: &str| terminal::out(text);
+    let served = purlin_server::serve_with(options, lifetimes, app.cancel.clone(), show).await;
     served.map(|()| 0).map_err(|cause| Diagnostic::error("Cannot serve").detail(cause).into())
 }
 
