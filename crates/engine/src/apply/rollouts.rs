@@ -2,10 +2,7 @@
 
 use parking_lot::Mutex;
 use purlin_eval::Evaluation;
-use purlin_model::{
-    CheckStatus, CheckSubject, Event, Gate, InstanceAddr, Plan, Rollout, RolloutEvent, Stint,
-    UnitOutcome,
-};
+use purlin_model::{Event, Gate, InstanceAddr, Plan, Rollout, RolloutEvent, Stint, UnitOutcome};
 use purlin_syntax::Diagnostic;
 use rustc_hash::FxHashSet;
 use tokio::sync::Semaphore;
@@ -21,8 +18,6 @@ pub(super) struct Roll {
     rollout: Rollout,
     context: Context,
     places: Semaphore,
-    /// How many units have nothing to change and a `check` that fails.
-    ailing: usize,
     standing: Mutex<Standing>,
 }
 
@@ -55,16 +50,11 @@ impl Roll {
         for unit in batched.chain(unread_units(rollout, plan)) {
             units[unit as usize].outcome = UnitOutcome::NotAttempted;
         }
-        let mut ailing = failing_units(rollout, plan);
-        ailing.retain(|unit| units[*unit as usize].outcome == UnitOutcome::Unchanged);
-        ailing.iter().for_each(|unit| units[*unit as usize].outcome = UnitOutcome::Failed);
-        let halt = halt_at_start(rollout, &ailing);
         Self {
-            ailing: ailing.len(),
             places: Semaphore::new(
                 rollout.max_parallel.unwrap_or(usize::MAX).min(units.len()).max(1),
             ),
-            standing: Mutex::new(Standing { units, halt, ..Standing::default() }),
+            standing: Mutex::new(Standing { units, ..Standing::default() }),
             rollout: rollout.clone(),
             context: context.clone(),
         }
@@ -100,8 +90,7 @@ impl Roll {
     }
 
     async fn open_batch(&self, batch: usize) -> bool {
-        let is_halted = self.standing.lock().halt.is_some();
-        if is_halted || self.is_cancelled() || (batch > 0 && self.halts_after(batch - 1)) {
+        if self.is_cancelled() || (batch > 0 && self.halts_after(batch - 1)) {
             return false;
         }
         if batch > 0 && !self.rollout.pause.is_zero() {
@@ -120,8 +109,10 @@ impl Roll {
 
     fn halts_after(&self, batch: usize) -> bool {
         let (rollout, mut standing) = (&self.rollout, self.standing.lock());
-        let (setbacks, limit) = (standing.setbacks + self.ailing, rollout.max_fail_percentage);
-        let cause = if rollout.batches[batch].is_canary && standing.setbacks > 0 {
+        let (setbacks, limit) = (standing.setbacks, rollout.max_fail_percentage);
+        let cause = if standing.halt.is_some() {
+            return true;
+        } else if rollout.batches[batch].is_canary && setbacks > 0 {
             "a canary did not succeed".to_owned()
         } else if rollout.exceeds_limit(setbacks) {
             let all = rollout.units.len();
@@ -220,34 +211,6 @@ impl Roll {
     fn tell(&self, event: RolloutEvent<'_>) {
         self.context.observer.event(Event::Rollout(&self.rollout, event));
     }
-}
-
-/// Those with a `check` that the plan found failing, if the rollout has anything to do.
-fn failing_units(rollout: &Rollout, plan: &Plan) -> FxHashSet<u32> {
-    let checks = plan.checks.0.iter().filter(|(block, _)| {
-        matches!(block.subject, CheckSubject::Check(_)) && !rollout.batches.is_empty()
-    });
-    let failing = checks
-        .flat_map(|(_, check)| &check.instances)
-        .filter(|(_, result)| result.status >= CheckStatus::Fail);
-    let unit_with = |module| rollout.over.iter().find_map(|it| it.unit_key_of_module(module));
-    failing.filter_map(|((module, _), _)| rollout.find_unit(unit_with(module)?)).collect()
-}
-
-/// An earlier apply may have broken the `ailing` units, and must not be taken up past them.
-fn halt_at_start(rollout: &Rollout, ailing: &FxHashSet<u32>) -> Option<String> {
-    let first = rollout.batches.first()?;
-    let cause = if rollout.exceeds_limit(ailing.len()) {
-        let (count, all, limit) = (ailing.len(), rollout.units.len(), rollout.max_fail_percentage);
-        format!(
-            "{count} of {all} units have nothing to change and a failing check, and max_fail_percentage is {limit}"
-        )
-    } else if first.is_canary && ailing.iter().any(|unit| first.units.iter().all(|it| unit < it)) {
-        "a check fails in a unit that may have been an earlier apply's canary".to_owned()
-    } else {
-        return None;
-    };
-    Some(format!("It did not start: {cause}."))
 }
 
 /// Those with an object on a host that did not answer, which are not known to be unchanged.

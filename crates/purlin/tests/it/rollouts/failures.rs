@@ -79,27 +79,6 @@ fn every_kind_of_condition_fails_its_unit() {
 }
 
 #[test]
-fn a_unit_whose_check_still_fails_counts_in_the_next_apply() {
-    let project = modules(&format!("{RELEASED}check \"up\" {{\nassert {{\n{IS_SOUND}\n}}\n}}"), "");
-    apply(&project, "");
-    let again = |settings| {
-        roll(&project, "module.web", settings);
-        project.purlin(&format!("{APPLY} -var=release=2")).exits(1)
-    };
-    let stopped = "a unchanged, b failed, c not attempted, d not attempted";
-    again("");
-    assert_eq!(outcomes(&again("").shows("It did not start")), stopped);
-    assert_eq!(outcomes(&again("canary = 1\nmax_fail_percentage = 50").shows("canary")), stopped);
-    let tolerated = again("max_fail_percentage = 25");
-    assert_eq!(outcomes(&tolerated), "a unchanged, b failed, c changed, d changed");
-    apply(&project, "-var=release=2").shows("No changes");
-    assert_eq!(
-        outcomes(&apply(&project, "-var=release=3")),
-        "a changed, b changed, c changed, d changed"
-    );
-}
-
-#[test]
 fn a_targeted_plan_says_that_checks_do_not_count() {
     let project = modules(&format!("{RELEASED}check \"up\" {{\nassert {{\n{IS_SOUND}\n}}\n}}"), "");
     let printed = apply(&project, "-var=release=2 -target=module.web");
