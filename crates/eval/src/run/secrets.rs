@@ -6,11 +6,14 @@ use std::ops::Bound::Included;
 use parking_lot::Mutex;
 use purlin_syntax::Diagnostic;
 use purlin_value::{Marks, Value};
+use rustc_hash::FxHashSet;
 
 use super::Evaluation;
 
 /// A shorter secret would turn up in other text by chance. Quotes around it count.
 const MIN_CONTAINED: usize = 6;
+/// A shorter line of a longer secret is likely to be ordinary text, such as a key in YAML.
+const MIN_LINE: usize = 16;
 const HIDDEN: &str = "(sensitive value)";
 
 #[derive(Default)]
@@ -20,6 +23,8 @@ pub(super) struct Secrets(Mutex<Known>);
 struct Known {
     /// Searched only once a provider has something to say.
     unread: Vec<Value>,
+    /// Many instances tend to share a secret, which may be large.
+    read: FxHashSet<String>,
     texts: BTreeSet<String>,
 }
 
@@ -56,9 +61,14 @@ impl Known {
     }
 
     fn learn_text(&mut self, text: &str) {
+        if self.read.contains(text) {
+            return;
+        }
+        self.read.insert(text.to_owned());
+        let lines = text.lines().filter(|line| line.trim().len() >= MIN_LINE);
         // For the usual characters, this is also what Go's `%q` and JSON make of it.
         let quoted = format!("{text:?}");
-        let forms = [text, &quoted[1..quoted.len() - 1]].into_iter().chain(text.lines());
+        let forms = [text, &quoted[1..quoted.len() - 1]].into_iter().chain(lines);
         let forms = forms.map(str::trim).filter(|form| form.len() >= MIN_CONTAINED);
         self.texts.extend(forms.map(str::to_owned));
         if (MIN_CONTAINED..MIN_CONTAINED + 2).contains(&quoted.len()) {
@@ -104,7 +114,7 @@ mod tests {
             "hunter2 too",
             "er2-and-on",
             "a \"b\" c\\d",
-            "first line\nsecond",
+            "a rather long line\nsecond",
             "1234",
             "on",
         ] {
@@ -115,7 +125,7 @@ mod tests {
             ("é hunter2, hunter2 too", "é *, *"),
             ("hunter2-and-on!", "*!"),
             (r#"got "a \"b\" c\\d""#, r#"got "*""#),
-            ("second, then first line", "*, then *"),
+            ("second, then a rather long line", "second, then *"),
             (r#""1234" of 12345"#, "* of 12345"),
             (r#"no secret: hunter "on""#, r#"no secret: hunter "on""#),
         ] {

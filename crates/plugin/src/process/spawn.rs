@@ -50,6 +50,7 @@ async fn spawn_from_lasting_thread(program: Program, outputs: [OwnedFd; 2]) -> i
         let (orders, queue) = mpsc::channel::<Order>();
         // If the thread cannot start, the queue closes and every order fails.
         let _ = std::thread::Builder::new().name("provider-spawner".into()).spawn(move || {
+            receive_news_of_children();
             for (program, outputs, done) in queue {
                 let _ = done.send(start_when_not_busy(&program, &outputs));
             }
@@ -59,6 +60,17 @@ async fn spawn_from_lasting_thread(program: Program, outputs: [OwnedFd; 2]) -> i
     let (done, child) = oneshot::channel();
     let _ = ORDERS.send((program, outputs, done));
     child.await.unwrap_or_else(|_| Err(io::Error::other("no thread is available to start it")))
+}
+
+/// Whoever started Purlin may have blocked the signal that [`Child::wait`] needs some thread to take.
+fn receive_news_of_children() {
+    // SAFETY: the set is initialised before it is used, and outlives the calls.
+    unsafe {
+        let mut signals = std::mem::zeroed();
+        libc::sigemptyset(&raw mut signals);
+        libc::sigaddset(&raw mut signals, libc::SIGCHLD);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const signals, std::ptr::null_mut());
+    }
 }
 
 /// An executable that was just written stays busy while any forked child still holds it open.
