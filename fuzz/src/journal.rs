@@ -12,16 +12,19 @@ const CHECKSUM_LEN: usize = 16;
 pub(crate) fn check(input: &[u8]) {
     _ = rewrite_journal(&[START, input].concat());
 
-    let len = input.len() as u32;
-    let checksum = &blake3::hash(input).as_bytes()[..CHECKSUM_LEN].to_vec();
-    let framed = [START, &len.to_le_bytes(), &(!len).to_le_bytes(), checksum, input].concat();
-    let Ok(journal) = rewrite_journal(&framed) else { return };
+    let Ok(journal) = rewrite_journal(&framed(input)) else { return };
     assert_eq!(rewrite_journal(&journal).as_ref(), Ok(&journal), "a journal changed");
 
     let frame = &journal[START.len()..];
-    let torn = &frame[..usize::from(checksum[0]) * frame.len() / 256];
+    let torn = &frame[..usize::from(blake3::hash(input).as_bytes()[0]) * frame.len() / 256];
     let read = rewrite_journal(&[&journal, torn].concat());
     assert_eq!(read.as_ref(), Ok(&journal), "a torn commit spoiled the one before");
+}
+
+fn framed(records: &[u8]) -> Vec<u8> {
+    let (len, hash) = (records.len() as u32, blake3::hash(records));
+    let checksum = &hash.as_bytes()[..CHECKSUM_LEN];
+    [START, &len.to_le_bytes(), &(!len).to_le_bytes(), checksum, records].concat()
 }
 
 pub(crate) fn samples() -> Vec<Vec<u8>> {
@@ -31,6 +34,7 @@ pub(crate) fn samples() -> Vec<Vec<u8>> {
         while let Some((len, _)) = rest.split_first_chunk() {
             let records;
             (records, rest) = rest[8 + CHECKSUM_LEN..].split_at(u32::from_le_bytes(*len) as usize);
+            assert_eq!(rewrite_journal(&framed(records)), Ok(framed(records)), "frames differ");
             samples.push(records.to_vec());
         }
     }

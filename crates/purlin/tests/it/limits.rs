@@ -119,10 +119,10 @@ fn input_past_a_distant_limit_gets_an_error_that_names_it() {
     let cube = |inner| {
         format!("[for a in range(999) : [for b in range(999) : [for c in range(999) : {inner}]]]")
     };
-    // The gzip form of 16 MiB is short, and many in a row are one stream.
-    let bomb = r#"base64gunzip(join("", [for n in range(17) : local.member]))"#;
+    // Gzip files in a row are one stream, and Base64 without padding can be joined.
+    let bomb = r#"base64gunzip(join("", [for n in range(257) : local.member]))"#;
     let member = r#"locals {
-      members = [for n in range(9) : base64gzip(indent(16777216 + n, "\n"))]
+      members = [for n in range(9) : base64gzip(indent(1048576 + 1000 * n, "\n"))]
       member  = [for it in local.members : it if !endswith(it, "=")][0]
     }"#;
     check(vec![
