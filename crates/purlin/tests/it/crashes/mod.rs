@@ -66,10 +66,9 @@ fn a_full_disk() {
 #[test]
 fn a_crash_of_the_provider() {
     repeat("crashes", Store::Local, other_faults(), |world, random, tally| {
-        let stage = random.one_of(&["create", "update", "delete"]);
-        let name = random.any(world.names()).unwrap_or_default();
+        let call = random.any(world.coming_calls()).unwrap();
         let fault = random.one_of(&["crash", "crash-late", "crash-late"]);
-        world.lab.inject(&["create * slow", &format!("{stage} {name} {fault}")]);
+        world.lab.inject(&["create * slow", &format!("{call} {fault}")]);
         let printed = world.apply("", None);
         tally.count(printed.has("crashed"), &printed);
         printed
@@ -82,7 +81,13 @@ fn a_lost_backend() {
         let (moment, flags) = aim(world, random, tally.faults);
         let printed = world.apply(&flags, Some((moment, &World::cut_store)));
         world.restore_store();
-        tally.count(printed.has("Error"), &printed);
+        // The operations go on, so what was printed does not tell when it struck.
+        let when = match moment {
+            Moment::Before(_) => BEFORE,
+            Moment::After(_) => AFTER,
+            _ => DURING,
+        };
+        tally.count_as(printed.has("Error"), when);
         printed
     });
 }
@@ -92,7 +97,8 @@ fn kill_repeatedly(store: Store) {
         let (moment, flags) = aim(world, random, tally.faults);
         let mut printed = world.apply(&flags, Some((moment, &World::kill)));
         tally.count(printed.was_killed, &printed);
-        let (again, delay) = (random.chance(30), Duration::from_micros(random.below(8000) as u64));
+        let (again, delay) =
+            (random.chance(30), world.pace.before * random.below(500) as u32 / 1000);
         let journals = world.journals();
         if again && !journals.is_empty() {
             audit::state_opens(world, &printed);
@@ -114,9 +120,9 @@ fn kill_repeatedly(store: Store) {
 fn aim(world: &World, random: &mut Random, turn: usize) -> (Moment, String) {
     let (part, delay) = (random.below(1000) as f64 / 1000.0, random.below(3000) as u64);
     let (is_slow, parallelism) = (random.chance(40), random.one_of(&[1, 3, 10]));
-    let moment = match turn % 6 {
+    let moment = match turn % 5 {
         1 => Moment::Before(part),
-        4 => Moment::After(part),
+        3 => Moment::After(part),
         // Long enough for snapshots and uploads.
         _ if is_slow => {
             world.lab.inject(&["create * slow", "update * slow", "delete * slow"]);
@@ -154,7 +160,9 @@ fn repeat(
     Some(tally)
 }
 
+const BEFORE: &str = "before the operations";
 const DURING: &str = "during the operations";
+const AFTER: &str = "after the operations";
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -167,9 +175,9 @@ struct Tally {
 impl Tally {
     fn count(&mut self, has_struck: bool, printed: &Transcript) {
         let when = match printed.started {
-            0 => "before the operations",
+            0 => BEFORE,
             _ if printed.completed().len() < printed.planned().unwrap() => DURING,
-            _ => "after the operations",
+            _ => AFTER,
         };
         self.count_as(has_struck, when);
     }

@@ -149,10 +149,16 @@ impl World {
             .collect()
     }
 
-    /// The names of the objects that exist or are to.
-    pub(super) fn names(&self) -> Vec<String> {
-        let existing = self.lab.ids().into_iter().map(|id| name_in(&id).to_owned());
-        existing.chain(self.wanted_names()).collect()
+    /// Some of the calls that the next apply will make, each as the stage and name of a fault.
+    pub(super) fn coming_calls(&self) -> Vec<String> {
+        let (ids, wanted) = (self.lab.ids(), self.wanted_names());
+        let existing = Vec::from_iter(ids.iter().map(|id| name_in(id).to_owned()));
+        let is_changed = self.wanted.values().map(|(_, changed)| *changed == self.edits);
+        let made = wanted.iter().zip(is_changed).filter(|it| it.1).map(|(name, _)| {
+            format!("{} {name}", if existing.contains(name) { "update" } else { "create" })
+        });
+        let gone = existing.iter().filter(|name| !wanted.contains(name));
+        made.chain(gone.map(|name| format!("delete {name}"))).collect()
     }
 
     pub(super) fn command(&self, line: &str) -> Run {
