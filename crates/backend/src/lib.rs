@@ -7,6 +7,7 @@ mod backend;
 mod cipher;
 mod config;
 mod custodian;
+mod durable;
 mod history;
 mod journal;
 mod local;

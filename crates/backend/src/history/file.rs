@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use purlin_history::{Head, Link};
 
 use super::{Log, LogResult};
+use crate::durable::Durable;
 use crate::journal::JournalFolder;
 use crate::local::{or_absent, sync_parent};
 use crate::store::JOURNAL_DIR;
@@ -125,7 +126,7 @@ impl Log for FileLog {
     fn add(&self, _: u64, line: &[u8]) -> LogResult<()> {
         let mut file = self.lines().map_err(cause)?;
         let len = file.metadata().map_err(cause)?.len();
-        let written = file.write_all(line).and_then(|()| file.sync_data());
+        let written = file.write_all(line).and_then(|()| file.persist_data());
         written.inspect_err(|_| drop(file.set_len(len))).map_err(cause)
     }
 }
@@ -142,7 +143,7 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = path.with_added_extension("new");
     let written = File::create(&draft).and_then(|mut file| {
         file.write_all(bytes)?;
-        file.sync_data()?;
+        file.persist_data()?;
         fs::rename(&draft, path)
     });
     written.inspect_err(|_| drop(fs::remove_file(&draft)))

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::LogResult;
 use super::file::replace;
 use crate::StateStore;
+use crate::durable::Durable;
 use crate::journal::JournalFolder;
 use crate::local::sync_parent;
 use crate::store::JOURNAL_DIR;
@@ -70,7 +71,7 @@ impl Waiting {
         if let Some(copy) = file.try_clone().ok().filter(|_| !entry.changes.is_empty()) {
             let _ = std::thread::Builder::new().spawn(move || {
                 std::thread::sleep(SYNC_DELAY);
-                copy.metadata().is_ok_and(|it| it.nlink() > 0).then(|| copy.sync_data())
+                copy.metadata().is_ok_and(|it| it.nlink() > 0).then(|| copy.persist_data())
             });
         }
         self.held = Some(file);

@@ -13,6 +13,7 @@ use purlin_syntax::Diagnostic;
 
 use super::Record;
 use crate::custodian::clause;
+use crate::durable::Durable;
 use crate::{Cipher, Custodian, wire};
 
 const SIGNATURE: &[u8] = b"purlin journal\n";
@@ -97,7 +98,7 @@ impl JournalFile {
         match &self.custodian {
             Some(custodian) => (custodian.append_journal(&self.name(), bytes.into()))
                 .map_err(|sentence| io::Error::other(clause(sentence)))?,
-            None => self.file.sync_data()?,
+            None => self.file.persist_data()?,
         }
         self.broken = false;
         Ok(())

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 pub(super) use platform::{is_open_elsewhere, try_lock, unlock};
 
+use crate::durable::Durable;
+
 /// Takes a missing file as an empty result.
 pub(crate) fn or_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
     result.or_else(|cause| match cause.kind() {
@@ -17,7 +19,7 @@ pub(crate) fn or_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
 
 /// Makes durable that `path` was created or renamed.
 pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
-    let synced = File::open(parent(path)).and_then(|dir| dir.sync_all());
+    let synced = File::open(parent(path)).and_then(|dir| dir.persist_all());
     synced.or_else(|cause| match cause.kind() {
         // Some file systems cannot sync a folder, and some folders can be entered but not opened.
         ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::PermissionDenied => Ok(()),

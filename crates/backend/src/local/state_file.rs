@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use super::note::hidden_sibling;
 use super::os;
+use crate::durable::Durable;
 
 pub(super) struct StateFile {
     /// With links resolved, so that a rename replaces their target.
@@ -84,11 +85,11 @@ impl StateFile {
         let new_path = hidden_sibling(&path, "purlin-new");
         let _ = fs::remove_file(&new_path);
         let renamed = copy(&new_path)
-            .and_then(|new| new.sync_all())
+            .and_then(|new| new.persist_all())
             .and_then(|()| fs::rename(&new_path, &path));
         renamed.or_else(|cause| {
             let _ = fs::remove_file(&new_path);
-            if forbids_renaming(&cause) { copy(&path)?.sync_all() } else { Err(cause) }
+            if forbids_renaming(&cause) { copy(&path)?.persist_all() } else { Err(cause) }
         })
     }
 
@@ -125,7 +126,7 @@ impl StateFile {
             .or_else(|_| fchown(&new, None, Some(old.gid())));
         let _ = new.set_permissions(old.permissions());
         (&new).write_all(contents)?;
-        new.sync_all()?;
+        new.persist_all()?;
 
         self.awaited.take_if(|awaited| os::is_open_elsewhere(awaited) == Some(false));
         if self.awaited.is_none() {
@@ -148,7 +149,7 @@ impl StateFile {
         (&self.file).rewind()?;
         (&self.file).write_all(contents)?;
         self.file.set_len(new_len as u64)?;
-        self.file.sync_all()
+        self.file.persist_all()
     }
 
     fn retire(&mut self, old: File) {
@@ -169,9 +170,9 @@ impl StateFile {
         // It stays spoiled for as long as it can.
         awaited.write_all_at(rest, 1)?;
         awaited.set_len(contents.len() as u64)?;
-        awaited.sync_all()?;
+        awaited.persist_all()?;
         awaited.write_all_at(first, 0)?;
-        let renamed = awaited.sync_all().and_then(|()| fs::rename(&self.old_path, &self.path));
+        let renamed = awaited.persist_all().and_then(|()| fs::rename(&self.old_path, &self.path));
         renamed.inspect_err(|_| spoil(awaited))?;
         // Until the rename is durable, a power cut gives the name back to the file it replaced.
         let synced = os::sync_parent(&self.path);

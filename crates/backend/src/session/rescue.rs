@@ -9,6 +9,7 @@ use purlin_model::State;
 use purlin_syntax::Diagnostic;
 
 use super::Keeper;
+use crate::durable::Durable;
 use crate::encode_state;
 use crate::local::sync_parent;
 
@@ -56,7 +57,7 @@ fn write_rescue_file(root: &Path, bytes: &[u8]) -> io::Result<String> {
     }
     let path = root.join(&name);
     let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
-    let written = file.write_all(bytes).and_then(|()| file.sync_all());
+    let written = file.write_all(bytes).and_then(|()| file.persist_all());
     written.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
     let _ = sync_parent(&path);
     Ok(name)
