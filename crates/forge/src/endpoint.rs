@@ -81,7 +81,7 @@ impl Endpoint {
         Self { token, ..self.clone() }
     }
 
-    /// Makes a 401 a passing error, which sets `is_revoked`.
+    /// Has a 401 set `is_revoked`.
     pub(crate) fn replaceable(self, is_revoked: Arc<AtomicBool>) -> Self {
         Self { is_revoked: Some(is_revoked), ..self }
     }
@@ -220,8 +220,9 @@ impl Endpoint {
         }
         let colon = if message.is_empty() { "" } else { ": " };
         let text = format!("{}{colon}{message}", reply.describe());
-        if let (StatusCode::UNAUTHORIZED, Some(is_revoked)) = (reply.status, &self.is_revoked) {
-            is_revoked.store(true, Relaxed);
+        if reply.status == StatusCode::UNAUTHORIZED {
+            // It passes once the token is replaced, by an App or by the operator.
+            self.is_revoked.iter().for_each(|it| it.store(true, Relaxed));
             return Err(Error::Unavailable(text));
         }
         Err(match reply.status {

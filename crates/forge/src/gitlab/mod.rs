@@ -322,7 +322,7 @@ impl Forge for GitLab {
         let merge = self.request_to_change(id).await?.at("merge");
         let reply = merge.send(Method::PUT, Some(body)).await?;
         let Err(mut refusal) = merge.check(&reply) else { return Ok(()) };
-        if matches!(refusal, Error::Refused(_)) {
+        if matches!(refusal, Error::Refused(_)) || reply.status == StatusCode::UNAUTHORIZED {
             // Its own message is only "Method Not Allowed".
             let now: MergeRequest = self.request(id).get().await?;
             let why = &now.detailed_merge_status;
@@ -356,6 +356,8 @@ impl Forge for GitLab {
         let reset = self.request_to_change(id).await?.at("reset_approvals");
         let reply = reset.send(Method::PUT, None).await?;
         if reply.status == StatusCode::UNAUTHORIZED {
+            // An expired token gets the same answer, and fails this too.
+            self.request(id).get::<MergeRequest>().await?;
             let right = "a project's or a group's access token";
             return Err(Error::Lacks { right, action: "discard approvals" });
         }

@@ -236,7 +236,7 @@ async fn rights_and_limits(host: &kit::Forge, forge: &dyn Forge) {
     }
     let stranger = connect(settings(host.kind, host.url(), "a-wrong-token"));
     let refusal = stranger.open_pulls(repo).await.unwrap_err();
-    assert!(!refusal.is_passing() && !refusal.to_string().contains("a-wrong-token"), "{refusal}");
+    assert!(refusal.is_passing() && !refusal.to_string().contains("a-wrong-token"), "{refusal}");
 
     host.break_down(Duration::from_secs(600));
     assert!(matches!(forge.open_pulls(repo).await, Err(Error::Unavailable(_))));

@@ -51,7 +51,9 @@ async fn a_token_file_is_read_for_each_call() {
     fs::write(&file, format!("{}\n", host.token())).unwrap();
     assert_eq!(forge.own_name().await.unwrap(), BOT);
     fs::write(&file, "revoked").unwrap();
-    assert!(matches!(forge.open_pulls(host.repo()).await, Err(Error::Refused(_))));
+    assert!(
+        matches!(forge.open_pulls(host.repo()).await, Err(Error::Unavailable(why)) if why.contains("401"))
+    );
 }
 
 #[tokio::test]

@@ -107,3 +107,26 @@ fn writes_outlast_an_outage_and_a_restart_and_a_deleted_summary_comes_back() {
     apply(&pull);
     pull.shows("1 applied");
 }
+
+#[test]
+fn what_an_expired_token_could_not_send_arrives_once_it_is_replaced() {
+    let (forge, site) = (github(README), Site::sqlite());
+    site.project().write("token", forge.token());
+    let flags = format!("-bind=127.0.0.1 -gh-token-file=token {}", site.repo_config(GATED_RUNS));
+    let server = site.server(&flags).on(&forge).without("ATLANTIS_GH_TOKEN").start();
+    forge.send_webhooks_to(server.port);
+    shut_gate(&site);
+    let pull = change(&forge, "topic", &["a"]);
+    wait_for(&site, "runs");
+    site.project().write("token", "expired");
+    open_gate(&site);
+
+    let is_refused = |it: &&purlin_testkit::server::Seen| {
+        it.header("authorization").ends_with("expired")
+            && String::from_utf8_lossy(&it.body).contains("1/1 projects planned")
+    };
+    pull.until("a refusal", || forge.requests().iter().find(is_refused).map(drop));
+    site.project().write("token", forge.token());
+    pull.reaches(PLAN, Check::Success);
+    pull.shows("1 planned");
+}
