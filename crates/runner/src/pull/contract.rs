@@ -199,12 +199,21 @@ pub struct Outcome {
     /// workflow that leaves no plan in `PLANFILE` has none.
     pub json: BTreeMap<String, Bytes>,
     pub automerge: bool,
-    /// After a plan of named projects: all those that an autoplan would have taken.
-    pub affected: Option<Vec<String>>,
+    /// After a plan that a push or a comment asked for.
+    pub reach: Option<Reach>,
     /// Warnings for the summary.
     pub notes: Vec<String>,
     /// Operations of this run, or of one that it recovered, that have no recorded result.
     pub in_doubt: Vec<String>,
+}
+
+/// How far a pull request's changes go, whatever a plan took in.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Reach {
+    /// After a plan of named projects: all those that an autoplan would have taken.
+    pub awaited: Option<Vec<String>>,
+    /// The [`Project::status_id`] of each project that not even a bare `plan` would take.
+    pub unaffected: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

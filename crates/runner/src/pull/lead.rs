@@ -140,7 +140,7 @@ fn take(report: Report, parts: Vec<Bytes>, log: &Log, outcome: &mut Outcome) -> 
     let mut parts = parts.into_iter();
     outcome.stored = parts.next().filter(|stored| !stored.is_empty());
     outcome.json = report.json.into_iter().zip(parts).collect();
-    (outcome.automerge, outcome.affected) = (report.automerge, report.affected);
+    (outcome.automerge, outcome.reach) = (report.automerge, report.reach);
     (outcome.notes, outcome.in_doubt) = (shown(report.notes), shown(report.in_doubt));
     match report.end {
         End::Done => Ok(End::Done),
@@ -189,7 +189,7 @@ impl From<End> for Outcome {
             stored: None,
             json: Default::default(),
             automerge: false,
-            affected: None,
+            reach: None,
             notes: Vec::new(),
             in_doubt: Vec::new(),
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use purlin_atlantis::CheckoutStrategy;
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Claim, Commits, End, Progress, Remote, StateKey};
+use super::{Brief, Claim, Commits, End, Progress, Reach, Remote, StateKey};
 use crate::wire::Wish;
 
 /// The name, beside the checkout, of the base branch's tree. It is there only if the pull request
@@ -65,7 +65,7 @@ pub(crate) enum Call {
 pub(crate) struct Report {
     pub end: End,
     pub automerge: bool,
-    pub affected: Option<Vec<String>>,
+    pub reach: Option<Reach>,
     pub notes: Vec<String>,
     pub in_doubt: Vec<String>,
     /// The projects whose JSON comes with it.

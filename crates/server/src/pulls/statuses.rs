@@ -105,21 +105,29 @@ fn is_a_projects(hub: &Hub, name: &str) -> bool {
     name.starts_with(&start(Verb::Plan)) || name.starts_with(&start(Verb::Apply))
 }
 
-/// Takes back what the commit says of projects that have no result in this round.
+/// Takes back what the commit says of projects that have no result in this round. A whole round
+/// can lack a project that changed, since `autoplan` may be off for it.
 fn leftovers(held: &Held<'_>, current: &[Status]) -> Vec<Status> {
-    let round = &held.it.round;
+    let (round, prefix) = (&held.it.round, &held.hub.settings.status_name);
     let is_whole = round.last.is_some() && !round.is_partial && !held.is_under_way(Verb::Plan);
-    let (state, text) = match is_whole {
-        true => (Success, "The pull request does not affect it."),
-        false => (Pending, "Not planned."),
+    let is_unaffected = |name: &str| {
+        let is_its = |verb, id: &String| atlantis::project_status(prefix, verb, id) == name;
+        round.unaffected.iter().any(|id| is_its(Verb::Plan, id) || is_its(Verb::Apply, id))
     };
     let is_left = |it: &&Status| {
-        is_a_projects(held.hub, &it.name)
-            && (is_whole || it.state != Pending)
-            && current.iter().all(|other| other.name != it.name)
+        is_a_projects(held.hub, &it.name) && current.iter().all(|other| other.name != it.name)
     };
-    let left = held.it.posted.statuses.values().filter(is_left);
-    left.map(|it| status(it.name.clone(), state, text.into(), None)).collect()
+    let take_back = |it: &Status| {
+        let (state, text) = match it.state {
+            _ if is_whole && is_unaffected(&it.name) => {
+                (Success, "The pull request does not affect it.")
+            }
+            Pending => return None,
+            Success | Failure => (Pending, "Not planned."),
+        };
+        Some(status(it.name.clone(), state, text.into(), None))
+    };
+    held.it.posted.statuses.values().filter(is_left).filter_map(take_back).collect()
 }
 
 fn of_plan(project: &Project) -> StatusState {

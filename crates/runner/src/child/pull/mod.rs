@@ -36,7 +36,7 @@ pub use self::steward::steward;
 use super::screen;
 use crate::folders::CHECKOUT;
 use crate::pull::wire::{Report, Run};
-use crate::pull::{End, Hold, Work};
+use crate::pull::{End, Hold, Reach, Work};
 
 /// In the run's own folder, and first on its `PATH`.
 const BIN: &str = "bin";
@@ -59,7 +59,7 @@ struct Session {
 struct Findings {
     stored: Bytes,
     automerge: bool,
-    affected: Option<Vec<String>>,
+    reach: Option<Reach>,
     notes: Vec<String>,
     in_doubt: Vec<String>,
 }
@@ -83,12 +83,12 @@ pub(super) fn run(
     {
         session.note(sentence);
     }
-    let Findings { stored, automerge, affected, notes, in_doubt } = session.findings.into_inner();
+    let Findings { stored, automerge, reach, notes, in_doubt } = session.findings.into_inner();
     let sheets = session.results.sheets().into_iter();
     let (json, mut parts): (Vec<_>, Vec<_>) =
         sheets.filter_map(|(name, sheet)| Some((name, sheet.json.lock().take()?))).unzip();
     parts.insert(0, stored);
-    session.line.end(Report { end, automerge, affected, notes, in_doubt, json }, &parts)
+    session.line.end(Report { end, automerge, reach, notes, in_doubt, json }, &parts)
 }
 
 impl Session {

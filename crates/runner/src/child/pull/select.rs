@@ -7,7 +7,7 @@ use purlin_atlantis::{Command, ProjectConfig, RepoConfig, Selected, Target, Verb
 use super::Session;
 use super::roster::{Arguments, Roster, config_of};
 use crate::pull::wire::CheckedOut;
-use crate::pull::{Brief, Earlier, End, Work};
+use crate::pull::{Brief, Earlier, End, Reach, Work};
 
 pub(super) struct Selection {
     pub roster: Roster,
@@ -54,7 +54,7 @@ impl Session {
 
         if let Some((name, destroy)) = doomed {
             if roster.arrange(&BTreeSet::new()).is_ok() {
-                self.tell_affected(&roster, tree);
+                self.tell_reach(&roster, &chosen, tree);
             }
             return self.select_deleted(name, destroy, &roster, &emptied);
         }
@@ -74,7 +74,7 @@ impl Session {
         if brief.verb() == Verb::Plan {
             while brief.add_neighbours(&roster, &args, &mut chosen) {}
         }
-        self.tell_affected(&roster, tree);
+        self.tell_reach(&roster, &chosen, tree);
         if !chosen.is_empty() && !tree.submodules.is_empty() {
             let names = tree.submodules.join(", ");
             self.note(format!("Submodules are not checked out, so these are empty: {names}."));
@@ -83,24 +83,41 @@ impl Session {
     }
 
     /// A plan of some projects must not pass for one of all that the pull request changes.
-    fn tell_affected(&self, roster: &Roster, tree: &CheckedOut) {
-        let brief = &self.task.brief;
-        if brief.verb() != Verb::Plan || !brief.names_projects() {
+    fn tell_reach(&self, roster: &Roster, chosen: &BTreeMap<String, Why>, tree: &CheckedOut) {
+        let (brief, projects) = (&self.task.brief, &roster.config.projects);
+        if brief.verb() != Verb::Plan || matches!(brief.work, Work::Replan(_)) {
             return;
         }
-        let (work, command) = (Work::Autoplan, Command::new(Verb::Plan));
-        let autoplan = Brief { work, command, earlier: Vec::new(), ..brief.clone() };
-        let changed = Vec::from_iter(tree.changed.iter().map(|(path, _)| path.clone()));
-        let matched = roster.config.autoplan(&changed).into_iter();
-        let mut all = BTreeMap::from_iter(matched.map(|it| (it.project.name, it.why)));
-        let readers = autoplan.readers(roster, &all, tree).into_iter();
-        all.extend(readers.map(|(name, file)| (name, Why::Reads(file))));
-        while autoplan.add_neighbours(roster, &Arguments::new(), &mut all) {}
-        self.findings.lock().affected = Some(all.into_keys().collect());
+        let awaited = brief.names_projects().then(|| brief.taken_by(Work::Autoplan, roster, tree));
+        let is_all_automatic = projects.iter().all(|it| it.autoplan);
+        // Tracing what projects read is slow, so it is not repeated for the same answer.
+        let affected = match &awaited {
+            Some(awaited) if is_all_automatic => awaited.clone(),
+            None if is_all_automatic && brief.follows_changes() => chosen.keys().cloned().collect(),
+            _ => brief.taken_by(Work::Command, roster, tree),
+        };
+        let unaffected = projects.iter().filter(|it| !affected.contains(&it.name));
+        self.findings.lock().reach = Some(Reach {
+            awaited: awaited.map(Vec::from_iter),
+            unaffected: unaffected.map(ProjectConfig::status_id).collect(),
+        });
     }
 }
 
 impl Brief {
+    /// The projects of an autoplan, or of a bare `plan`.
+    fn taken_by(&self, work: Work, roster: &Roster, tree: &CheckedOut) -> BTreeSet<String> {
+        let command = Command::new(Verb::Plan);
+        let bare = Self { work, command, earlier: Vec::new(), ..self.clone() };
+        let changed = Vec::from_iter(tree.changed.iter().map(|(path, _)| path.clone()));
+        let matched = bare.named(&roster.config, &changed).into_iter().flatten();
+        let mut all = BTreeMap::from_iter(matched.map(|it| (it.project.name, it.why)));
+        let readers = bare.readers(roster, &all, tree).into_iter();
+        all.extend(readers.map(|(name, file)| (name, Why::Reads(file))));
+        while bare.add_neighbours(roster, &Arguments::new(), &mut all) {}
+        all.into_keys().collect()
+    }
+
     /// Those that the changed files match, or that the command or the work names.
     fn named(&self, config: &RepoConfig, changed: &[String]) -> Result<Vec<Selected>, End> {
         let again = |name: &String| match config_of(config, name) {

@@ -46,8 +46,11 @@ pub(super) async fn end_plan(held: &mut Held<'_>, at: usize, ending: &Ending) ->
     round.is_judged = ending.verdicts.is_some();
     round.is_partial &=
         !job.request.starts_afresh() || (outcome.end != End::Done && outcome.projects.is_empty());
-    if let Some(affected) = outcome.affected.as_ref().filter(|_| round.is_partial) {
-        round.expect(affected.iter().chain(&held.it.written).cloned());
+    if let Some(reach) = &outcome.reach {
+        round.unaffected.clone_from(&reach.unaffected);
+        if let Some(awaited) = reach.awaited.as_ref().filter(|_| round.is_partial) {
+            round.expect(awaited.iter().chain(&held.it.written).cloned());
+        }
     }
     match &outcome.end {
         End::Done => round.automerge = outcome.automerge,

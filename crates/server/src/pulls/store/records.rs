@@ -82,6 +82,9 @@ pub(crate) struct Round {
     /// Those that it is known to.
     #[serde(default)]
     pub unplanned: Vec<String>,
+    /// Those that it is known not to, as statuses name them.
+    #[serde(default)]
+    pub unaffected: Vec<String>,
     /// The last plan or apply that began.
     pub last: Option<Last>,
     /// Why that failed as a whole.

@@ -81,3 +81,29 @@ fn an_apply_after_the_merge_passes_only_while_its_requirements_hold() {
     pull.request_changes(REVIEWER);
     pull.says(APPLY, Check::Pending, "must be approved");
 }
+
+#[test]
+fn a_status_without_a_result_passes_only_if_its_project_is_unaffected() {
+    let yaml = "version: 3\nprojects:\n- {name: a, dir: a, autoplan: {enabled: false}}\n- dir: b\n\
+                - {dir: c, autoplan: {enabled: false}, depends_on: [a]}\n";
+    let broken = "output \"o\" { value = var.missing }";
+    let files = [("atlantis.yaml", yaml), ("b/main.tf", broken), ("c/main.tf", broken)];
+    let (forge, site) = (github(&files), Site::sqlite());
+    let _server = site.serve(&forge, "");
+    forge.push("topic", &[("a/main.tf", broken), ("unlisted/main.tf", broken)]);
+    let pull = forge.open_branch("topic", "Draft: topic");
+    let name = |id| format!("{PLAN}: {id}");
+    let all =
+        [("c", "c/default"), ("a", "a"), ("b", "b/default"), ("unlisted", "unlisted/default")];
+    for (dir, id) in all {
+        pull.comment(AUTHOR, &format!("atlantis plan -d {dir}"));
+        pull.reaches(&name(id), Check::Failure);
+    }
+
+    pull.retitle("Topic");
+    pull.says(&name("b/default"), Check::Success, "does not affect it");
+    pull.reaches(PLAN, Check::Success);
+    for id in ["a", "c/default", "unlisted/default"] {
+        pull.says(&name(id), Check::Pending, "Not planned.");
+    }
+}
