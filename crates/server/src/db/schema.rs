@@ -6,8 +6,11 @@ use super::{Connection, Db, Row, Tx, Vault, rekey, sql};
 use crate::error::{Error, Result};
 
 /// One for each version. One that has been released is never edited.
-pub(super) const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+];
 
 const KEY_CHECK: &str = "key check";
 

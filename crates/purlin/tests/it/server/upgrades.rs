@@ -57,6 +57,16 @@ fn version_2_takes_a_new_key(site: Site) {
     server.get("/locks").is(200).shows(applied);
 }
 
+#[test]
+fn a_migrated_database_is_refused_by_a_release_that_knows_less() {
+    let site = Site::sqlite();
+    restore(&site, include_bytes!("upgrades/v2.db"));
+    site.server("").start().stop();
+    assert_eq!(query(&site, "SELECT version FROM purlin_schema").trim(), "3");
+    query(&site, "UPDATE purlin_schema SET version = 4");
+    site.server("").fails_with("has version 4, and this Purlin knows up to 3");
+}
+
 fn version_1_opens(site: Site) {
     restore(&site, include_bytes!("upgrades/v1.db"));
     let admin = site.server("").start();
@@ -103,7 +113,11 @@ fn make_a_fixture() {
 
 /// Writes `upgrades/new.db` from a server that has stopped.
 pub(super) fn keep_database(site: &Site) {
-    let compact = format!("PRAGMA page_size = 512; VACUUM INTO '{NEW}.db'");
+    query(site, &format!("PRAGMA page_size = 512; VACUUM INTO '{NEW}.db'"));
+}
+
+/// In the SQLite database of a server that has stopped.
+pub(super) fn query(site: &Site, text: &str) -> String {
     let sqlite = purlin_testkit::Tools::find().unwrap().program("sqlite3").unwrap();
-    site.project().program(sqlite, &format!("data/purlin.db {compact:?}")).succeeds();
+    site.project().program(sqlite, &format!("data/purlin.db {text:?}")).succeeds().stdout
 }

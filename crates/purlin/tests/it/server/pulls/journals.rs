@@ -66,7 +66,7 @@ fn a_run_gets_only_its_own_repositorys_journals_and_no_remote_state() {
     let (ours, theirs) = (github(README), Forge::start(Kind::GitLab, README).unwrap());
     let site = Site::sqlite();
     let launch = site.server(&format!("-bind=127.0.0.1 {}", site.repo_config(REPOS)));
-    let server = launch.on(&ours).on(&theirs).start();
+    let mut server = launch.on(&ours).on(&theirs).start();
     [&ours, &theirs].iter().for_each(|forge| forge.send_webhooks_to(server.port));
     let end = |pull: Pull| {
         pull.close();
@@ -96,8 +96,18 @@ fn a_run_gets_only_its_own_repositorys_journals_and_no_remote_state() {
     pull.shows("may lack what an interrupted apply in another repository did");
     end(pull);
 
-    let _pull = change(&ours, "third", &["a"]);
+    let pull = change(&ours, "third", &["a"]);
     let answer = Step::next(&site).open();
     has(&answer, r#"{"Ok":["left.journal"]}"#);
     has(&answer, "a password");
+    pull.reaches(PLAN, Check::Success);
+    end(pull);
+
+    // Version 2 of the database did not record the repository.
+    server.stop();
+    let unname = "UPDATE journals SET name = 'left.journal'; UPDATE purlin_schema SET version = 2";
+    crate::server::upgrades::query(&site, unname);
+    server.restart();
+    let _pull = change(&ours, "fourth", &["a"]);
+    has(&Step::next(&site).open(), r#"{"Ok":["left.journal"]}"#);
 }

@@ -5,8 +5,17 @@ use super::*;
 
 #[test]
 fn version_2_opens() {
+    check(include_bytes!("../upgrades/v2.db"));
+}
+
+#[test]
+fn version_3_opens() {
+    check(include_bytes!("../upgrades/v3.db"));
+}
+
+fn check(fixture: &[u8]) {
     let site = Site::sqlite();
-    site.project().write("data/purlin.db", include_bytes!("../upgrades/v2.db"));
+    site.project().write("data/purlin.db", fixture);
     let server = site.server("").start();
 
     let pulls = server.get("/pulls").is(200).json();
