@@ -68,10 +68,14 @@ async fn run_server(
     let address = listener.local_addr().map_err(unbound)?;
     let listener = Connections::new(listener, options.node.atlantis.process.tls.as_ref())?;
     let address = format!("{}://{address}", listener.scheme());
-    let url = public_url(options.url.as_deref().unwrap_or(&address))?;
+    let (origin, base) = http::split_url(options.url.as_deref().unwrap_or(&address))?;
+    let url = format!("{origin}{base}");
+    // Providers have redirect URIs from when the path of `-atlantis-url` was left out.
+    let sign_in_url = if options.url == options.node.atlantis.process.url { &origin } else { &url };
     let net = purlin_net::Options::from_env(|name| env.get(name));
     let passwords = Passwords::new(&options.node.atlantis.process);
-    let access = Access::new(&url, options.session_length, options.oidc.clone(), passwords, net)?;
+    let access =
+        Access::new(sign_in_url, options.session_length, options.oidc.clone(), passwords, net)?;
     let storage = storage::open(&options.node).await?;
     let db = storage.db.clone();
     let pulls = Arc::new(Hub::new(db.clone(), &options.node, closing.clone())?);
@@ -165,16 +169,4 @@ async fn run_until(worker: Option<Arc<Worker>>, closing: &CancellationToken) {
     closing.run_until_cancelled(queue::feed(&worker)).await;
     tracing::info!("shutting down once the applies that are running have ended");
     worker.close().await;
-}
-
-fn public_url(text: &str) -> Result<String> {
-    let is_plain = |url: &url::Url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.as_str() == url.origin().ascii_serialization() + url.path()
-            && url.path().bytes().all(|it| it.is_ascii_alphanumeric() || b"-._~/".contains(&it))
-            && !url.path().contains("//")
-    };
-    let url = url::Url::parse(text).ok().filter(is_plain);
-    let forms = "-url must be like https://purlin.example or https://tools.example/purlin.";
-    Ok(url.ok_or_else(|| Error::Invalid(forms.into()))?.as_str().trim_end_matches('/').to_owned())
 }

@@ -23,7 +23,11 @@ pub(super) async fn serve(app: &App, args: ServerArgs) -> Exit {
         grants: args.oidc_role,
         groups_claim: args.oidc_groups_claim,
     });
-    let node = node(app, args.node)?;
+    let mut node = node(app, args.node)?;
+    if args.url.is_some() {
+        // The server treats a URL that came from `-atlantis-url` differently.
+        node.atlantis.process.url = None;
+    }
     let (process, has_forge) = (node.atlantis.process.clone(), node.atlantis.has_forge());
     let mut repo_allowlist = args.repo_allowlist;
     if repo_allowlist.is_empty() {

@@ -37,9 +37,6 @@ pub(crate) async fn guard(
             request.extensions_mut().insert(caller);
             return Ok(next.run(request).await);
         }
-    } else if let Some(caller) = app.access.passwords.by_headers(request.headers()) {
-        request.extensions_mut().insert(caller);
-        return Ok(next.run(request).await);
     } else if let Some(cookie) = app.access.session.read(request.headers())
         && let Some((caller, session)) = sessions::find(&app, cookie).await?
     {
@@ -48,6 +45,10 @@ pub(crate) async fn guard(
         }
         request.extensions_mut().insert(caller);
         request.extensions_mut().insert(session);
+        return Ok(next.run(request).await);
+    } else if let Some(caller) = app.access.passwords.by_headers(request.headers()) {
+        // After the session, since a browser that once sent a password to Atlantis goes on doing so.
+        request.extensions_mut().insert(caller);
         return Ok(next.run(request).await);
     }
     Ok(turn_away(&request))

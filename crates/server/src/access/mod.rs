@@ -42,7 +42,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    /// `url` is where users reach the server.
+    /// `url` is where an OpenID provider sends users back to the server.
     pub(crate) fn new(
         url: &str,
         session_length: Duration,

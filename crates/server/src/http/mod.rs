@@ -26,6 +26,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::error::Error;
 use crate::{App, access, metrics, pages};
+pub(crate) use base_path::split_url;
 pub(crate) use extract::{Json, Paging, Query};
 
 const BODY_LIMIT: usize = 1 << 20;

@@ -138,6 +138,18 @@ fn changing_the_rules_signs_people_out() {
 }
 
 #[test]
+fn only_the_path_of_url_is_in_the_redirect_uri() {
+    let Some(provider) = Provider::shared() else { return };
+    let start = |flags: &str| {
+        let flags = format!("{ROLES} -atlantis-url=http://127.0.0.1/infra {flags}");
+        launch(&Site::sqlite(), provider, "purlin", &flags).start()
+    };
+    assert_eq!(sign_in(&start(""), "lead").is(303).header("location"), "/infra/audit");
+    let page = Attempt::begin(&start("-url=http://127.0.0.1/infra")).page;
+    assert!(page.contains("127.0.0.1%2Finfra%2Fsign-in%2Foidc%2Fcallback"), "{page}");
+}
+
+#[test]
 fn wrong_settings_are_reported() {
     let site = Site::sqlite();
     let flags = "-workers=0 -oidc-client-id=purlin -oidc-issuer";

@@ -7,7 +7,7 @@ use purlin_testkit::forge::WEBHOOK_SECRET;
 use serde_json::json;
 
 use super::{BOT, Check, PLAN, Watch, github};
-use crate::server::Site;
+use crate::server::{ADMIN_TOKEN, Site};
 
 #[test]
 fn atlantis_flags_start_a_working_server() {
@@ -98,6 +98,16 @@ fn atlantis_passwords_open_pages_and_locks_and_nothing_else() {
     for header in [default, ("X-Atlantis-Token", "for people"), ("X-Atlantis-Token", "")] {
         send(header, "GET", "/api/v1/locks").is(401);
     }
+
+    let admin = server.request("POST", "/sign-in").form(&[("token", ADMIN_TOKEN)]).send().is(303);
+    let cookie = admin.header("set-cookie").split(';').next().unwrap();
+    send(basic, "GET", "/audit").is(403);
+    server
+        .request("GET", "/audit")
+        .header(basic.0, basic.1)
+        .header("Cookie", cookie)
+        .send()
+        .is(200);
 
     let sign_in = |password| {
         server.request("POST", "/sign-in").form(&[("user", "team"), ("password", password)]).send()

@@ -117,3 +117,11 @@ fn links_and_redirects_stay_below_the_path_of_the_url() {
         }
     }
 }
+
+#[test]
+fn a_path_that_would_hide_a_route_is_left_out_of_the_url() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let server = site.serve(&forge, "-atlantis-url=https://tools.example/events -pull-poll=0");
+    has(&server.printed(), "Links leave out the path");
+    has(&planned(&forge, "topic", &["a"]).statuses()[PLAN].url, "https://tools.example/jobs/");
+}
