@@ -11,6 +11,7 @@ mod journals;
 mod locks;
 mod options;
 mod pages;
+mod settings;
 mod statuses;
 mod suite;
 mod upgrades;
