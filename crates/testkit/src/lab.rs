@@ -108,7 +108,9 @@ impl Lab {
 
     /// The ids of the objects that exist, sorted.
     pub fn ids(&self) -> Vec<String> {
-        let ids = self.list("objects").filter_map(|path| Some(path.file_stem()?.to_str()?.into()));
+        let ids = self
+            .list("objects")
+            .filter_map(|path| Some(path.file_name()?.to_str()?.strip_suffix(".json")?.into()));
         let mut ids: Vec<_> = ids.collect();
         ids.sort();
         ids

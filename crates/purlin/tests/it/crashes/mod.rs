@@ -113,7 +113,7 @@ fn kill_repeatedly(store: Store) {
         printed
     });
     let Some(tally) = tally else { return };
-    assert!(tally.moments[DURING] * 4 >= tally.faults, "{tally:?}");
+    assert!(tally.moments[DURING] * 6 >= tally.faults, "{tally:?}");
 }
 
 /// Chooses when a fault strikes, and how fast the apply goes.
@@ -176,7 +176,9 @@ impl Tally {
     fn count(&mut self, has_struck: bool, printed: &Transcript) {
         let when = match printed.started {
             0 => BEFORE,
-            _ if printed.completed().len() < printed.planned().unwrap() => DURING,
+            started if Some(started) < printed.planned() => DURING,
+            // Printing lags, so these may all have ended.
+            _ if Some(printed.completed().len()) < printed.planned() => "once the last had begun",
             _ => AFTER,
         };
         self.count_as(has_struck, when);
