@@ -125,6 +125,9 @@ impl Response {
 
     /// Reads the whole body, of at most `limit` bytes.
     pub async fn read(mut self, limit: u64) -> Result<Reply, Error> {
+        if self.content_length().is_some_and(|length| length > limit) {
+            return Err(too_large(&self.url, limit));
+        }
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             if (body.len() + chunk.len()) as u64 > limit {

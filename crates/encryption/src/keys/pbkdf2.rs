@@ -119,9 +119,13 @@ impl Pbkdf2 {
         derivation: &Derivation,
         chained: impl FnOnce(&Keys) -> Result<Vec<u8>, String>,
     ) -> Result<Vec<u8>, String> {
-        let iterations = NonZeroU32::new(derivation.iterations)
-            .filter(|it| it.get() <= MAX_ITERATIONS && derivation.key_length <= MAX_LENGTH)
-            .ok_or(INVALID_METADATA)?;
+        if derivation.iterations > MAX_ITERATIONS || derivation.key_length > MAX_LENGTH {
+            return Err(format!(
+                "the stored metadata is past the limit of {MAX_ITERATIONS} iterations, or of \
+                 {MAX_LENGTH} bytes for a key"
+            ));
+        }
+        let iterations = NonZeroU32::new(derivation.iterations).ok_or(INVALID_METADATA)?;
         let secret = match &self.secret {
             Secret::Passphrase(text) => text.as_bytes().to_vec(),
             Secret::Chain(keys) => chained(keys)?,

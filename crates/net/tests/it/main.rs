@@ -110,6 +110,20 @@ async fn only_what_may_pass_is_retried() {
 }
 
 #[tokio::test]
+async fn a_body_past_the_limit_is_refused_by_its_stated_length_or_as_it_arrives() {
+    let (server, large) = (Server::plain(), Answer::bytes([0; 101]));
+    // The half that is sent is within the limit.
+    server.route("/stated", large.clone().truncated());
+    server.route("/unstated", large.header("Connection", "close"));
+    for path in ["/stated", "/unstated"] {
+        let error = fetch(Options::default(), get(&server.url(path))).await.err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::TooLarge, "{error}");
+    }
+    let head = Request::new(Method::HEAD, server.url("/stated").parse().unwrap());
+    assert_eq!(fetch(Options::default(), head).await.unwrap().status, 200);
+}
+
+#[tokio::test]
 async fn a_silent_server_times_out() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let options = Options { stall_timeout: Duration::from_millis(20), ..Options::default() };

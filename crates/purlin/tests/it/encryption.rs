@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use purlin_testkit::moto::Moto;
 
 use crate::history::{FILES, outline};
@@ -429,6 +430,26 @@ fn mistakes_are_named_and_no_passphrase_is_shown() {
     }
     configure(&project, &provider("openbao", ""));
     project.purlin("validate").fails_with("\"openbao\"").shows("encryption.tf:3");
+}
+
+#[test]
+fn stored_metadata_past_a_limit_gets_an_error_that_names_it() {
+    let project = Project::new(RESOURCE);
+    let keys = r#"key_provider "pbkdf2" "k" { passphrase = "hush hush hush hush" }
+    method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
+    "#;
+    configure(&project, &format!("{keys}{TARGETS}"));
+    for (iterations, length, limit) in [(100_000_001, 32, "100000000"), (200_000, 1025, "1024")] {
+        let metadata = serde_json::json!({
+            "salt": "AAAA", "iterations": iterations, "hash_function": "sha512", "key_length": length,
+        });
+        let state = serde_json::json!({
+            "meta": { "key_provider.pbkdf2.k": BASE64_STANDARD.encode(metadata.to_string()) },
+            "serial": 1, "lineage": "a", "encrypted_data": "AAAA", "encryption_version": "v0",
+        });
+        project.write("terraform.tfstate", state.to_string());
+        project.purlin("plan").fails_with(limit);
+    }
 }
 
 #[test]
