@@ -62,7 +62,7 @@ impl StateStore {
             Err(cause) => (History::default(), Some(unreadable(&log.name(), &cause))),
         };
         let waiting = Waiting::list(self).map_err(|cause| unreadable(&log.name(), &cause))?;
-        for waiting in waiting {
+        for waiting in waiting.iter().filter(|waiting| !waiting.is_torn()) {
             let mut entry = waiting.read(self).map_err(|cause| self.warn_of_unread(&cause)).ok();
             // Its changes are only planned so far.
             entry.iter_mut().filter(|it| waiting::is_draft(it)).for_each(|it| it.changes.clear());

@@ -148,6 +148,10 @@ impl Recorder {
         {
             let mut entry = match file.read(store) {
                 Ok(entry) => entry,
+                Err(_) if file.is_torn() => {
+                    own.is_none().then(|| file.remove());
+                    continue;
+                }
                 Err(cause) => {
                     own.is_none().then(|| store.warn_of_unread(&cause));
                     continue;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use purlin_history::{Ending, Entry, VERSION};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::LogResult;
@@ -100,6 +101,13 @@ impl Waiting {
             serde_json::from_slice(&text).map_err(|_| damaged())
         };
         read().map_err(|cause| self.explain(store, cause))
+    }
+
+    /// Whether [`Self::hold`] never finished writing it, so that its run had done nothing yet.
+    pub(super) fn is_torn(&self) -> bool {
+        fs::read(&self.path).is_ok_and(|bytes| {
+            serde_json::from_slice::<IgnoredAny>(&bytes).is_err_and(|error| error.is_eof())
+        })
     }
 
     /// Whether its run is alive, as one that takes no lock on the state can be.

@@ -101,6 +101,21 @@ fn a_crash_while_adding_an_entry_is_mended() {
 }
 
 #[test]
+fn the_entry_of_a_run_that_died_while_writing_it_is_dropped() {
+    let (name, entry) = (".purlin/e1d8092a6a1707ae-0.entry", include_str!("v1.entry"));
+    let project = with_files(LINES, Some(HEAD));
+    let before = listed(&project, "");
+    for written in ["", &entry[..entry.len() / 2]] {
+        project.write(name, written);
+        assert_eq!(listed(&project, ""), before);
+        project.purlin("plan").succeeds().hides("Cannot read");
+        assert!(!project.path(name).exists());
+    }
+    project.write(name, "{]");
+    project.purlin("plan").succeeds().shows("Cannot read an entry");
+}
+
+#[test]
 fn a_head_that_cannot_be_read_is_left_alone() {
     for (head, cause) in
         [(HEAD.replace("\"version\":1", "\"version\":2"), "version 2"), ("{".into(), "damaged")]
