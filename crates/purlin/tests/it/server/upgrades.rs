@@ -59,6 +59,7 @@ fn version_2_takes_a_new_key(site: Site) {
 
 #[test]
 fn a_migrated_database_is_refused_by_a_release_that_knows_less() {
+    let Some(_) = purlin_testkit::Tools::find() else { return };
     let site = Site::sqlite();
     restore(&site, include_bytes!("upgrades/v2.db"));
     site.server("").start().stop();

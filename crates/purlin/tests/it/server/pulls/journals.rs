@@ -63,6 +63,7 @@ fn state() -> Json {
 
 #[test]
 fn a_run_gets_only_its_own_repositorys_journals_and_no_remote_state() {
+    let Some(_) = purlin_testkit::Tools::find() else { return };
     let (ours, theirs) = (github(README), Forge::start(Kind::GitLab, README).unwrap());
     let site = Site::sqlite();
     let launch = site.server(&format!("-bind=127.0.0.1 {}", site.repo_config(REPOS)));
