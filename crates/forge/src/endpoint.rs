@@ -227,6 +227,8 @@ impl Endpoint {
         }
         Err(match reply.status {
             _ if reply.is_transient() => Error::Unavailable(text),
+            // No permission helps a token that single sign-on has not authorized.
+            StatusCode::FORBIDDEN if reply.header("x-github-sso").is_some() => Error::Refused(text),
             StatusCode::FORBIDDEN => self.lack.clone().unwrap_or(Error::Refused(text)),
             StatusCode::NOT_FOUND => Error::NotFound(text),
             _ => Error::Refused(text),
@@ -241,7 +243,10 @@ impl Endpoint {
             Json::String(text) => Some(text.clone()),
             other => Some(other.to_string()),
         };
-        let parts = [&document["message"], &document["error"], &document["errors"][0]["message"]];
+        // GitHub's are texts, or objects that may have only a field and a code.
+        let first = &document["errors"][0];
+        let detail = first.get("message").unwrap_or(first);
+        let parts = [&document["message"], &document["error"], detail];
         let mut message = parts.into_iter().filter_map(text).collect::<Vec<_>>().join(": ");
         if !self.token.0.is_empty() {
             // Gitea quotes a token that it does not know.
@@ -271,11 +276,13 @@ fn next_query(links: &str) -> Option<&str> {
     Some(url.split_once('?')?.1)
 }
 
-/// GitHub can also report one as 403 or 422.
+/// GitHub can also report one as 403 or 422. After several calls with a wrong token, it refuses
+/// even the right one for a while.
 fn is_rate_limit(reply: &Reply, message: &str) -> bool {
+    let says_so = ["rate limit", "login attempts exceeded"].iter().any(|it| message.contains(it));
     match reply.status.as_u16() {
         429 => true,
-        403 => is_spent(reply) || reply.retry_after().is_some() || message.contains("rate limit"),
+        403 => is_spent(reply) || reply.retry_after().is_some() || says_so,
         422 => message.contains("submitted too quickly"),
         503 => reply.retry_after().is_some(),
         _ => false,
@@ -284,12 +291,12 @@ fn is_rate_limit(reply: &Reply, message: &str) -> bool {
 
 /// With the wait that `reply` asks for.
 pub(crate) fn rate_limit(reply: &Reply) -> Error {
-    let until_reset = || {
-        let reset = reply.header("x-ratelimit-reset").filter(|_| is_spent(reply))?;
-        let seconds = reset.parse::<i64>().ok()?.saturating_sub(jiff::Timestamp::now().as_second());
-        Some(Duration::from_secs(seconds.max(1).unsigned_abs()))
-    };
-    let wait = reply.retry_after().or_else(until_reset).unwrap_or(DEFAULT_WAIT);
+    let reset = reply.header("x-ratelimit-reset").filter(|_| is_spent(reply));
+    let until_reset = reset.and_then(|it| it.parse::<i64>().ok()).map(|reset| {
+        let seconds = reset.saturating_sub(jiff::Timestamp::now().as_second());
+        Duration::from_secs(seconds.max(1).unsigned_abs())
+    });
+    let wait = reply.retry_after().max(until_reset).unwrap_or(DEFAULT_WAIT);
     Error::RateLimited { retry_after: wait.min(LONGEST_WAIT) }
 }
 

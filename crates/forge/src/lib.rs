@@ -82,7 +82,7 @@ pub trait Forge: Send + Sync {
     /// `atlantis/apply`) and those of its projects. GitHub excuses them only with `bypass_apply`.
     async fn mergeable(&self, pull: &Pull, apply_status: &str) -> Result<Mergeable>;
 
-    /// The latest of each name, whoever set it.
+    /// The latest of each name, whoever set it. On GitLab, only those in the request's pipeline.
     async fn statuses(&self, _id: &PullId, _commit: &str) -> Result<Vec<Status>> {
         Err(Error::Refused("this forge does not list statuses".into()))
     }

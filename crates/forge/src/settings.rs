@@ -51,8 +51,9 @@ impl Kind {
         let (comment_bytes, writes_per_minute, writes_per_hour, gap) = match self {
             Self::GitHub => (65_536, Some(80), Some(500), 1),
             // Of 2,000 calls a minute, of which a write takes two or three. Only new comments have a lower
-            // limit, and they are too few to slow every write for.
-            Self::GitLab => (1_000_000, Some(600), None, 0),
+            // limit, and they are too few to slow every write for. A comment has at most a million
+            // characters, and can grow by half when its quick actions are disarmed.
+            Self::GitLab => (666_000, Some(600), None, 0),
             // It sets none, but its database and its pages do.
             Self::Gitea => (1_000_000, None, None, 0),
         };

@@ -209,6 +209,9 @@ pub(crate) struct Outcome {
     /// GitLab's.
     #[serde(default)]
     pub allow_failure: bool,
+    /// GitLab's, but for older versions.
+    pub pipeline_id: Option<u64>,
+    pub created_at: Option<Timestamp>,
 }
 
 impl Outcome {

@@ -35,12 +35,15 @@ impl GitHub {
         }
         let mut results = statuses(&repo, &pull.head_commit).await?;
         results.extend(check_runs(&repo, &pull.head_commit).await?);
+        // GitHub ignores case in the name of a status.
         let has_passed = |name: &String| {
-            let mut results = results.iter().filter(|it| it.name == *name).peekable();
+            let is_named = |it: &&Status| it.name.eq_ignore_ascii_case(name);
+            let mut results = results.iter().filter(is_named).peekable();
             results.peek().is_some() && results.all(|it| it.state == StatusState::Success)
         };
         let unmet: Vec<_> = required.checks.iter().filter(|name| !has_passed(name)).collect();
-        match unmet.iter().find(|name| !rules::is_excused(name, apply_status)) {
+        let own = apply_status.to_ascii_lowercase();
+        match unmet.iter().find(|name| !rules::is_excused(&name.to_ascii_lowercase(), &own)) {
             Some(name) => rules::blocked_by_check(name),
             None if unmet.is_empty() => rules::blocked("a rule of its base branch blocks it"),
             None => Ok(Mergeable::Yes),

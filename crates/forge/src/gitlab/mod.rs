@@ -47,9 +47,12 @@ impl GitLab {
     }
 
     /// The same, by its project's ID: GitLab redirects only reads from a project's former path.
+    fn by_id(&self, request: &MergeRequest, id: &PullId) -> Endpoint {
+        self.project(request.target_project_id).at("merge_requests").item(id.number)
+    }
+
     async fn request_to_change(&self, id: &PullId) -> Result<Endpoint> {
-        let request: MergeRequest = self.request(id).get().await?;
-        Ok(self.project(request.target_project_id).at("merge_requests").item(id.number))
+        Ok(self.by_id(&self.request(id).get().await?, id))
     }
 
     async fn notes_to_change(&self, id: &PullId) -> Result<Endpoint> {
@@ -79,6 +82,25 @@ impl GitLab {
         Ok(parents.last().is_some_and(|it| it == commit).then_some(pipeline))
     }
 
+    /// The one of those that can take statuses, which a fork's own cannot.
+    async fn own_pipeline<'a>(
+        &self,
+        request: &'a MergeRequest,
+        commit: &str,
+    ) -> Result<Option<&'a Pipeline>> {
+        let pipeline = self.pipeline(request, commit).await?;
+        Ok(pipeline.filter(|it| it.project_id == request.target_project_id))
+    }
+
+    /// With the statuses, which are jobs too.
+    async fn jobs(&self, pipeline: &Pipeline) -> Result<Vec<Outcome>> {
+        let jobs = self.commit(pipeline.project_id, &pipeline.sha).at("statuses");
+        let mut jobs = jobs.query("pipeline_id", pipeline.id).list().await?;
+        // Before version 17.8 the query has no effect.
+        jobs.retain(|job| pipeline.has(job));
+        Ok(jobs)
+    }
+
     fn commit(&self, project: u64, sha: &str) -> Endpoint {
         self.project(project).at("repository/commits").item(sha)
     }
@@ -91,8 +113,8 @@ impl GitLab {
         Ok(member.filter(|it| it.state == "active").map(|it| it.access_level))
     }
 
-    /// GitLab names only the first obstacle. When that is the pipeline, which holds the apply
-    /// status, others may stand behind it.
+    /// GitLab names only one obstacle, and promises no order. When that is the pipeline, which holds
+    /// the apply status, others may stand behind it.
     async fn mergeable_but_for(
         &self,
         pull: &Pull,
@@ -114,8 +136,7 @@ impl GitLab {
         if pipeline.yaml_errors.is_some() {
             return rules::blocked("its pipeline's configuration is invalid");
         }
-        let jobs = self.commit(pipeline.project_id, &pipeline.sha).at("statuses");
-        let jobs = Outcome::latest(jobs.query("pipeline_id", pipeline.id).list().await?);
+        let jobs = Outcome::latest(self.jobs(pipeline).await?);
         let mut required = jobs.filter(|job| !job.allow_failure).map(Status::from);
         let holds_up = |job: &Status| {
             job.state != StatusState::Success && !rules::is_excused(&job.name, apply_status)
@@ -261,10 +282,11 @@ impl Forge for GitLab {
 
     async fn statuses(&self, id: &PullId, commit: &str) -> Result<Vec<Status>> {
         let request: MergeRequest = self.request(id).get().await?;
-        let project = request.target_project_id;
-        let pipeline = self.pipeline(&request, commit).await?.filter(|it| it.project_id == project);
-        let jobs = self.commit(project, pipeline.map_or(commit, |it| &it.sha)).at("statuses");
-        Ok(Outcome::latest(jobs.list().await?).map(Into::into).collect())
+        let jobs = match self.own_pipeline(&request, commit).await? {
+            Some(pipeline) => self.jobs(pipeline).await?,
+            None => self.commit(request.target_project_id, commit).at("statuses").list().await?,
+        };
+        Ok(Outcome::latest(jobs).map(Into::into).collect())
     }
 
     async fn create_comment(&self, id: &PullId, body: &str) -> Result<u64> {
@@ -291,7 +313,7 @@ impl Forge for GitLab {
         // A status is a job, and one in a new pipeline would hide the request's own pipeline.
         let request: MergeRequest = self.request(id).get().await?;
         let project = request.target_project_id;
-        let pipeline = self.pipeline(&request, commit).await?.filter(|it| it.project_id == project);
+        let pipeline = self.own_pipeline(&request, commit).await?;
         match pipeline {
             Some(it) => body["pipeline_id"] = json!(it.id),
             None if request.is_fork() => body["ref"] = json!(head_ref(id)),
@@ -301,12 +323,13 @@ impl Forge for GitLab {
             self.project(project).at("statuses").item(pipeline.map_or(commit, |it| &it.sha));
         let statuses = statuses.needs(DEVELOP, "set a status");
         let reply = statuses.send(Method::POST, Some(body)).await?;
-        match reply.status {
-            // Another status of the commit is being set.
-            StatusCode::CONFLICT => statuses.check(&reply).map_err(rules::passing),
-            _ if statuses.message(&reply).contains("via :run from :running") => Ok(()),
-            _ => statuses.check(&reply),
+        let message = statuses.message(&reply);
+        // Another status of the commit, or another job of the pipeline, is being written.
+        if reply.status == StatusCode::CONFLICT || message.contains("Failed to obtain a lock") {
+            return statuses.check(&reply).map_err(rules::passing);
         }
+        // It keeps the description that it has.
+        if message.contains("via :run from :running") { Ok(()) } else { statuses.check(&reply) }
     }
 
     async fn merge(&self, id: &PullId, commit: &str, method: Option<MergeMethod>) -> Result<()> {
@@ -319,7 +342,13 @@ impl Forge for GitLab {
             Some(method) => body["squash"] = json!(method == MergeMethod::Squash),
             None => {}
         }
-        let merge = self.request_to_change(id).await?.at("merge");
+        let request: MergeRequest = self.request(id).get().await?;
+        let target = self.by_id(&request, id);
+        // The merge itself can only turn squashing on.
+        if request.squash && request.state == "opened" && method == Some(MergeMethod::Merge) {
+            target.write(Method::PUT, Some(json!({"squash": false}))).await?;
+        }
+        let merge = target.at("merge");
         let reply = merge.send(Method::PUT, Some(body)).await?;
         let Err(mut refusal) = merge.check(&reply) else { return Ok(()) };
         if matches!(refusal, Error::Refused(_)) || reply.status == StatusCode::UNAUTHORIZED {

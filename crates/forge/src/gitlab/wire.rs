@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::wire::is_edited;
+use crate::wire::{Outcome, is_edited};
 use crate::{Comment, OpenPull};
 
 #[derive(Deserialize)]
@@ -31,6 +31,9 @@ pub(super) struct MergeRequest {
     pub sha: Option<String>,
     pub merge_commit_sha: Option<String>,
     pub squash_commit_sha: Option<String>,
+    /// Its author's choice.
+    #[serde(default)]
+    pub squash: bool,
     /// Until it is merged, whoever set it to merge by itself.
     pub merge_user: Option<User>,
     #[serde(default)]
@@ -56,6 +59,17 @@ pub(super) struct Pipeline {
     #[serde(rename = "ref")]
     pub git_ref: String,
     pub yaml_errors: Option<String>,
+    created_at: Timestamp,
+}
+
+impl Pipeline {
+    /// Where GitLab does not say, the job at least belongs to no earlier pipeline.
+    pub(super) fn has(&self, job: &Outcome) -> bool {
+        match job.pipeline_id {
+            Some(id) => id == self.id,
+            None => job.created_at.is_none_or(|at| at >= self.created_at),
+        }
+    }
 }
 
 impl MergeRequest {

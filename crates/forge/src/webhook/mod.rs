@@ -10,7 +10,7 @@ use purlin_net::HeaderMap;
 use ring::hmac;
 use serde::de::DeserializeOwned;
 
-use self::payload::{CommentEvent, NoteEvent, PullEvent, PushEvent, RequestEvent};
+use self::payload::{CommentEvent, NoteEvent, PipelineEvent, PullEvent, PushEvent, RequestEvent};
 use crate::{Comment, Kind, PullId};
 
 /// The headers that name the event and that prove the sender. Forgejo also sends Gitea's, and both
@@ -52,6 +52,14 @@ pub struct Push {
     pub git_ref: String,
     pub is_default_branch: bool,
     pub is_deletion: bool,
+}
+
+/// One of GitLab's, whose state has changed.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Pipeline {
+    pub repo: String,
+    pub branch: String,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -99,7 +107,7 @@ impl<'a> Delivery<'a> {
     }
 
     pub fn open(&self, secret: &Secret, body: &[u8]) -> Result<Event, Refusal> {
-        if secret.0.is_empty() || !self.is_genuine(secret, body) {
+        if !self.is_genuine(secret, body) {
             return Err(Refusal::WrongSecret);
         }
         let event = match (self.kind, self.event) {
@@ -126,11 +134,22 @@ impl<'a> Delivery<'a> {
         Ok(event.unwrap_or_else(|| Event::Other(self.event.to_owned())))
     }
 
+    /// What a genuine webhook tells of a pipeline. To [`Self::open`] it is [`Event::Other`].
+    pub fn pipeline(&self, secret: &Secret, body: &[u8]) -> Option<Pipeline> {
+        let is_pipeline = (self.kind, self.event) == (Kind::GitLab, "Pipeline Hook");
+        if !is_pipeline || !self.is_genuine(secret, body) {
+            return None;
+        }
+        let pipeline = Pipeline::from(self.parse::<PipelineEvent>(body).ok()?);
+        is_path(&pipeline.repo).then_some(pipeline)
+    }
+
     /// In constant time.
     fn is_genuine(&self, secret: &Secret, body: &[u8]) -> bool {
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret.0.as_bytes());
         let signs = |hex| hex::decode(hex).is_ok_and(|tag| hmac::verify(&key, body, &tag).is_ok());
         match self.kind {
+            _ if secret.0.is_empty() => false,
             Kind::GitHub => self.proof.strip_prefix(b"sha256=").is_some_and(signs),
             Kind::Gitea => signs(self.proof),
             // A secret token is sent as it is.
@@ -243,6 +262,19 @@ mod tests {
         (body["object_attributes"]["action"], body["merge_request"]) =
             (json!("create"), json!(null));
         assert_eq!(from_gitlab("Note Hook", &body), Ok(Event::Other("Note Hook".into())));
+    }
+
+    #[test]
+    fn a_pipeline_is_told_of_only_with_the_secret() {
+        let headers = [("x-gitlab-event", "Pipeline Hook"), ("x-gitlab-token", "word")];
+        let headers = header_map(&headers);
+        let read = |secret: &str, path: &str| {
+            let body = json!({"project": {"path_with_namespace": path}, "object_attributes": {"ref": "x"}});
+            let delivery = Delivery::from_headers(&headers).unwrap();
+            delivery.pipeline(&Secret(secret.into()), body.to_string().as_bytes())
+        };
+        assert_eq!(read("word", "a/b"), Some(Pipeline { repo: "a/b".into(), branch: "x".into() }));
+        assert_eq!((read("other", "a/b"), read("word", "a/../b")), (None, None));
     }
 
     /// The example in GitHub's "Validating webhook deliveries".

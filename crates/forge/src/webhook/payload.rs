@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Event, Push, Refusal};
+use super::{Event, Pipeline, Push, Refusal};
 use crate::wire::{IssueComment, Repository};
 use crate::{Comment, PullId};
 
@@ -101,6 +101,25 @@ struct MergeRequest {
 impl From<RequestEvent> for Event {
     fn from(RequestEvent { project, object_attributes }: RequestEvent) -> Self {
         Self::Pull(PullId { repo: project.path_with_namespace, number: object_attributes.iid })
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct PipelineEvent {
+    project: Project,
+    object_attributes: PipelineSource,
+}
+
+#[derive(Deserialize)]
+struct PipelineSource {
+    /// For a merge request's pipeline, the source branch.
+    #[serde(rename = "ref")]
+    branch: String,
+}
+
+impl From<PipelineEvent> for Pipeline {
+    fn from(PipelineEvent { project, object_attributes }: PipelineEvent) -> Self {
+        Self { repo: project.path_with_namespace, branch: object_attributes.branch }
     }
 }
 

@@ -28,6 +28,8 @@ async fn a_refusal_says_whether_and_how_long_to_wait() {
     for (answer, is_passing, seconds) in [
         (Answer::status(429).header("Retry-After", "7"), true, Some(7)),
         (saying(403, "You have exceeded a secondary rate limit"), true, Some(60)),
+        (saying(403, "Maximum number of login attempts exceeded."), true, Some(60)),
+        (spent("9223372036854775807").header("Retry-After", "7"), true, Some(3600)),
         (spent("1"), true, Some(1)),
         (spent("9223372036854775807"), true, Some(3600)),
         (Answer::status(500), true, None),
@@ -40,6 +42,25 @@ async fn a_refusal_says_whether_and_how_long_to_wait() {
         let expected = (is_passing, seconds.map(Duration::from_secs));
         assert_eq!((error.is_passing(), error.retry_after()), expected, "{error}");
         assert!(!error.to_string().contains("the-token") && !error.to_string().contains('\n'));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_keeps_the_forge_s_reason() {
+    let (server, forge) = github();
+    let saying = |status, body| Answer { status, ..Answer::json(&body) };
+    let sso =
+        saying(403, json!({"message": "SAML enforcement"})).header("X-GitHub-SSO", "required");
+    for (answer, reason) in [
+        (sso, "SAML enforcement"),
+        (saying(403, json!({"message": "Forbidden"})), "Pull requests: write"),
+        (saying(422, json!({"message": "Invalid", "errors": ["It is locked"]})), "It is locked"),
+        (saying(422, json!({"errors": [{"field": "body", "code": "invalid"}]})), "body"),
+    ] {
+        server.route("/api/v3/repos/a/b/issues/1/comments", answer);
+        let id = PullId { repo: "a/b".into(), number: 1 };
+        let error = forge.create_comment(&id, "Hello").await.unwrap_err();
+        assert!(!error.is_passing() && error.to_string().contains(reason), "{error}");
     }
 }
 
@@ -68,7 +89,7 @@ async fn github_s_last_check_run_counts_and_graphql_s_errors_differ() {
             "updated_at": "2027-01-01T00:00:00Z", "mergeable_state": "blocked",
         }),
     );
-    let required = json!({"contexts": ["tests", "apply"]});
+    let required = json!({"contexts": ["Tests", "Apply"]});
     route("branches/main", json!({"protection": {"required_status_checks": required}}));
     route("commits/1/status", json!({"statuses": []}));
     let pull = forge.pull(&PullId { repo: "a/b".into(), number: 1 }).await.unwrap();

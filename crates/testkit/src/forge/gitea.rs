@@ -279,7 +279,7 @@ impl Host for Repository {
             Act::Retitle(title) => edit(json!({"title": title})),
             Act::Close => edit(json!({"state": "closed"})),
             Act::Reopen => edit(json!({"state": "open"})),
-            Act::Label(_) => panic!("only the fakes have labels"),
+            Act::Label(_) | Act::RunPipeline => panic!("only the fakes have labels and pipelines"),
             Act::Merge(user) => {
                 self.insist(user, &format!("{pull}/merge"), &json!({"Do": "merge"}), "again later")
             }

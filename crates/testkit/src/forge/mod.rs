@@ -81,6 +81,7 @@ enum Act<'a> {
     Retarget(&'a str),
     Retitle(&'a str),
     Label(&'a [&'a str]),
+    RunPipeline,
     Close,
     Reopen,
     Merge(&'a str),
@@ -95,6 +96,12 @@ pub enum Setting {
     RevokedAppTokens,
     /// GitLab's pipelines test the result of the merge.
     MergedResults,
+    /// GitLab lists the statuses of all of a commit's pipelines, as before version 17.8.
+    UnfilteredStatuses,
+    /// GitLab cannot lock the pipeline to add a status.
+    BusyPipeline,
+    /// The authors of GitLab's merge requests have chosen to squash.
+    Squashing,
     /// A rule of Gitea's protection of `main`, by its name in the API.
     Protection(&'static str),
 }
@@ -394,6 +401,11 @@ impl Pull<'_> {
     /// Only on the fakes.
     pub fn set_labels(&self, labels: &[&str]) {
         self.act(Act::Label(labels));
+    }
+
+    /// Only on GitLab. The head gets a new pipeline, whose one job `tests` has passed.
+    pub fn run_pipeline(&self) {
+        self.act(Act::RunPipeline);
     }
 
     pub fn close(&self) {

@@ -327,6 +327,7 @@ pub(super) fn webhook(world: &World, event: &Event, id: String) -> Seen {
             "pull_request_review",
             json!({"action": "submitted", "pull_request": listed(world, pull)}),
         ),
+        Event::Pipeline(_) => unreachable!("only GitLab has pipelines"),
         Event::Comment(pull, note, action) => {
             let issue = json!({"number": pull.number, "pull_request": {"merged_at": null}});
             ("issue_comment", json!({"action": action, "issue": issue, "comment": comment(note)}))

@@ -1,5 +1,7 @@
 //! The API and webhooks of GitLab, with GitLab.com's limits.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value as Json, json};
 
 use super::call::{Call, Outcome, misuse, refuse, reply, slow_down};
@@ -11,8 +13,8 @@ const NOTE_LIMIT: usize = 1_000_000;
 const MOST_NOTES: usize = 5000;
 /// So many new notes in so many seconds.
 const NOTE_RATE: (usize, u64) = (60, 60);
-/// Every commit with a status has this one pipeline.
-const PIPELINE: u64 = 900;
+/// A pipeline's ID is this and the place of its first status among all.
+const PIPELINE: usize = 900;
 
 pub(super) fn answer(world: &mut World, call: &Call) -> Outcome {
     let Some(user) = world.user_of(call.bearer()) else { return refuse(401, "401 Unauthorized") };
@@ -95,21 +97,38 @@ fn read(world: &mut World, call: &Call, path: &[&str]) -> Outcome {
             &json!({"id": commit, "parent_ids": [world.tip("main"), tested(world, commit)]}),
         ),
         ["repository", "commits", commit, "statuses"] => {
-            let job = |((name, Status { state, description, url }), id)| {
-                let status = match state {
-                    Check::Pending => "running",
-                    Check::Success => "success",
-                    Check::Failure => "failed",
-                };
-                json!({
-                    "id": id, "name": name, "status": status, "allow_failure": false,
-                    "description": description, "target_url": url,
-                })
-            };
-            list(call, world.latest_statuses(&tested(world, commit)).into_iter().zip(1..).map(job))
+            list(call, jobs(world, &tested(world, commit), &call.query("pipeline_id")))
         }
         _ => unknown(),
     }
+}
+
+/// The latest of each name in each of a commit's pipelines, or in the one that is `wanted`.
+fn jobs(world: &World, commit: &str, wanted: &str) -> Vec<Json> {
+    let (is_old, mut latest) = (world.has(Setting::UnfilteredStatuses), BTreeMap::new());
+    let all = world.statuses.iter().enumerate().filter(|(_, it)| it.0 == commit);
+    for (place, (_, name, Status { state, description, url })) in all {
+        let pipeline = PIPELINE + world.pipeline_start(commit, place);
+        let status = match state {
+            Check::Pending => "running",
+            Check::Success => "success",
+            Check::Failure => "failed",
+        };
+        let job = json!({
+            "id": place + 1, "name": name, "status": status, "allow_failure": false,
+            "description": description, "target_url": url, "created_at": time_of(place),
+            "pipeline_id": (!is_old).then_some(pipeline),
+        });
+        if is_old || wanted.is_empty() || wanted == pipeline.to_string() {
+            latest.insert((pipeline, name), job);
+        }
+    }
+    latest.into_values().collect()
+}
+
+/// Statuses come a second apart.
+fn time_of(place: usize) -> String {
+    jiff::Timestamp::from_second(place as i64).unwrap().to_string()
 }
 
 fn write(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
@@ -136,6 +155,10 @@ fn write(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
         }
         _ if !world.can_write(user) => refuse(403, "403 Forbidden"),
         ("POST", ["statuses", commit]) => set_status(world, call, &tested(world, commit)),
+        ("PUT", ["merge_requests", number]) if call.body == json!({"squash": false}) => {
+            world.settings.retain(|it| *it != Setting::Squashing);
+            reply(200, &listed(world, world.pull(find(world, number)?)))
+        }
         ("PUT", ["merge_requests", number, "merge"]) => {
             let number = find(world, number)?;
             if !world.pull(number).is_checked || world.obstacle(number).is_some() {
@@ -143,7 +166,11 @@ fn write(world: &mut World, call: &Call, user: &str, path: &[&str]) -> Outcome {
             } else if call.required("sha", 40)? != world.pull(number).head() {
                 return refuse(409, "SHA does not match HEAD of source branch");
             }
-            world.merge(number, user, call.body["squash"] == true);
+            let is_chosen = world.has(Setting::Squashing);
+            if is_chosen && call.body["squash"] == false {
+                return misuse(400, "GitLab would ignore this squash: false, and squash");
+            }
+            world.merge(number, user, is_chosen || call.body["squash"] == true);
             reply(200, &listed(world, world.pull(number)))
         }
         ("PUT", ["merge_requests", number, "reset_approvals"]) => {
@@ -182,15 +209,21 @@ fn set_status(world: &mut World, call: &Call, commit: &str) -> Outcome {
     };
     let (name, description) = (call.required("name", 255)?, call.text("description", 255)?);
     let (url, latest) = (call.text("target_url", 255)?, world.latest_statuses(commit));
-    if world.has(Setting::MergedResults) && call.body["pipeline_id"].is_null() {
+    let pipeline = PIPELINE + world.pipeline_start(commit, usize::MAX);
+    if world.has(Setting::BusyPipeline) {
+        return refuse(400, "Failed to obtain a lock");
+    } else if world.has(Setting::MergedResults) && call.body["pipeline_id"].is_null() {
         return misuse(400, "this makes a second pipeline, which hides that of the merged result");
     } else if !world.has_commit(commit) {
         return misuse(404, "404 Commit Not Found");
     } else if call.body["pipeline_id"].is_null() {
         // Or GitLab takes any branch that has the commit, and fails if none has.
         call.required("ref", 255)?;
-    } else if call.body["pipeline_id"] != PIPELINE || latest.is_empty() {
+    } else if latest.is_empty() {
         return misuse(404, "404 Pipeline for pipeline_id, sha and ref Not Found");
+    } else if call.body["pipeline_id"] != pipeline {
+        // It goes to an earlier pipeline, where it counts for nothing.
+        return reply(201, &json!({}));
     }
     if state == Check::Pending && latest.get(name).is_some_and(|it| it.state == state) {
         return refuse(400, "Cannot transition status via :run from :running");
@@ -213,7 +246,11 @@ fn pipeline(world: &World, pull: &Request) -> Option<Json> {
         true => format!("refs/merge-requests/{}/merge", pull.number),
         false => pull.branch.clone(),
     };
-    Some(json!({"id": PIPELINE, "project_id": 1, "sha": tested(world, head), "ref": git_ref}))
+    let start = world.pipeline_start(head, usize::MAX);
+    Some(json!({
+        "id": PIPELINE + start, "project_id": 1, "sha": tested(world, head), "ref": git_ref,
+        "created_at": time_of(start),
+    }))
 }
 
 fn listed(world: &World, pull: &Request) -> Json {
@@ -239,6 +276,7 @@ fn listed(world: &World, pull: &Request) -> Json {
         "sha": pull.head(),
         "merge_commit_sha": pull.merge_commit,
         "merge_user": pull.merged_by.as_ref().map(|name| json!({"username": name})),
+        "squash": world.has(Setting::Squashing),
         "squash_commit_sha": null,
         "blocking_discussions_resolved": true,
     })
@@ -283,6 +321,10 @@ pub(super) fn webhook(world: &World, event: &Event, id: String) -> Seen {
         }
         Event::Pull(pull, _) | Event::Review(pull) => {
             ("Merge Request Hook", json!({"object_attributes": {"iid": pull.number}}))
+        }
+        Event::Pipeline(pull) => {
+            let attributes = json!({"ref": pull.branch, "sha": pull.head(), "status": "success"});
+            ("Pipeline Hook", json!({"object_attributes": attributes, "merge_request": null}))
         }
         Event::Comment(pull, note, action) => {
             let attributes = json!({

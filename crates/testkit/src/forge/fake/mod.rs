@@ -108,6 +108,7 @@ impl Host for Fake {
             Act::Label(labels) => world.change(number, "labeled", |it| {
                 it.labels = labels.iter().map(|&label| label.to_owned()).collect();
             }),
+            Act::RunPipeline => world.run_pipeline(number),
             Act::Close => world.change(number, "closed", |it| it.state = PullState::Closed),
             Act::Reopen => {
                 world.change(number, "reopened", |it| it.state = PullState::Open);

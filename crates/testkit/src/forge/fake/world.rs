@@ -36,6 +36,8 @@ pub(super) struct World {
     pub pulls: Vec<Request>,
     /// With their commits and names, oldest first.
     pub statuses: Vec<(String, String, Status)>,
+    /// GitLab's pipelines that were run by hand: the commit, and how many statuses came before.
+    reruns: Vec<(String, usize)>,
     pub complaints: Vec<String>,
     courier: Arc<Courier>,
     /// Tips, by repository and branch.
@@ -100,6 +102,7 @@ pub(super) enum Event<'a> {
     Push { branch: &'a str, after: &'a str },
     Pull(&'a Request, &'static str),
     Review(&'a Request),
+    Pipeline(&'a Request),
     Comment(&'a Request, &'a Note, &'static str),
 }
 
@@ -140,6 +143,7 @@ impl World {
             required_checks: Vec::new(),
             pulls: Vec::new(),
             statuses: Vec::new(),
+            reruns: Vec::new(),
             complaints: Vec::new(),
             courier,
             branches: BTreeMap::new(),
@@ -190,10 +194,26 @@ impl World {
 
     pub(super) fn latest_statuses(&self, commit: &str) -> BTreeMap<String, Status> {
         let mut latest = BTreeMap::new();
-        for (_, name, status) in self.statuses.iter().filter(|(it, ..)| it == commit) {
+        let current = &self.statuses[self.pipeline_start(commit, usize::MAX)..];
+        for (_, name, status) in current.iter().filter(|(it, ..)| it == commit) {
             latest.insert(name.clone(), status.clone());
         }
         latest
+    }
+
+    /// Where among all statuses the commit's pipeline begins that was the latest at this place.
+    pub(super) fn pipeline_start(&self, commit: &str, place: usize) -> usize {
+        self.reruns.iter().rfind(|it| it.0 == commit && it.1 <= place).map_or(0, |it| it.1)
+    }
+
+    pub(super) fn run_pipeline(&mut self, number: u64) {
+        assert_eq!(self.kind, Kind::GitLab, "only GitLab has pipelines");
+        let head = self.pull(number).head().to_owned();
+        self.reruns.push((head.clone(), self.statuses.len()));
+        let passed =
+            Status { state: Check::Success, description: String::new(), url: String::new() };
+        self.statuses.push((head, "tests".into(), passed));
+        self.announce(&Event::Pipeline(self.pull(number)));
     }
 
     pub(super) fn missing_approvals(&self, number: u64) -> usize {
