@@ -19,12 +19,32 @@ pub(super) struct Examined {
     files: Vec<(PathBuf, Metadata)>,
 }
 
-impl Examined {
+/// A folder's files, none of which has been read yet.
+pub(super) struct Listing {
+    pub folder: PathBuf,
+    files: Vec<(PathBuf, Metadata)>,
+    entry: Option<Entry>,
+    remembered: Option<String>,
+}
+
+impl Listing {
     pub(super) fn of(folder: &Path, cache: Option<&Path>) -> io::Result<Self> {
         let (folder, files) = (folder.to_owned(), list(folder)?);
         let entry = cache.map(|cache| Entry::new(cache, &files));
-        if let Some(hash) = entry.as_ref().and_then(Entry::read) {
-            return Ok(Self { folder, hash, files });
+        let remembered = entry.as_ref().and_then(Entry::read);
+        Ok(Self { folder, files, entry, remembered })
+    }
+
+    /// Whether [`Self::hash`] would read none of the files.
+    pub(super) fn is_remembered(&self) -> bool {
+        self.remembered.is_some()
+    }
+
+    /// The `h1:` checksum.
+    pub(super) fn hash(&self) -> io::Result<String> {
+        let Self { folder, files, entry, remembered } = self;
+        if let Some(hash) = remembered {
+            return Ok(hash.clone());
         }
         let is_settled = files.iter().all(|(_, file)| has_settled(file.ctime(), file.ctime_nsec()));
         let sums = files.iter().map(|(name, _)| {
@@ -32,13 +52,15 @@ impl Examined {
         });
         let hash = summarize(sums)?;
         // A write during the hashing gave the files a new stamp, so this entry would never be found.
-        entry.filter(|_| is_settled).inspect(|entry| entry.write(&hash));
-        Ok(Self { folder, hash, files })
+        entry.as_ref().filter(|_| is_settled).inspect(|entry| entry.write(&hash));
+        Ok(hash)
     }
+}
 
-    /// Whether [`Self::of`] would read none of the files.
-    pub(super) fn is_remembered(folder: &Path, cache: &Path) -> bool {
-        list(folder).is_ok_and(|files| Entry::new(cache, &files).read().is_some())
+impl Examined {
+    pub(super) fn of(folder: &Path, cache: Option<&Path>) -> io::Result<Self> {
+        let listing = Listing::of(folder, cache)?;
+        Ok(Self { hash: listing.hash()?, folder: listing.folder, files: listing.files })
     }
 
     /// Carries the checksum over to the same files after they were renamed or linked, not written.

@@ -1,15 +1,15 @@
 //! Finds installed providers, and verifies them against the lock file.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use purlin_model::{Constraints, ProviderAddr, Version};
 use purlin_syntax::{Diagnostic, Diagnostics};
 
-use super::hash::Examined;
-use super::package::{Checked, executable_in};
+use super::package::{Checked, Unchecked, executable_in};
 use super::{
-    LOCK_FILE, LockFile, Providers, Requirements, accepts_locked, outside_constraints, unusable,
+    LOCK_FILE, Lock, LockFile, Providers, Requirements, accepts_locked, outside_constraints,
+    unusable,
 };
 use crate::parallel::in_parallel;
 
@@ -27,6 +27,14 @@ pub struct Located {
     pub locked_as: ProviderAddr,
 }
 
+/// A locked provider's package, found but not yet verified.
+struct Installed<'a> {
+    provider: &'a ProviderAddr,
+    locked_as: &'a ProviderAddr,
+    lock: &'a Lock,
+    package: Unchecked,
+}
+
 impl Providers<'_> {
     /// Finds each required provider, apart from built-in and reattached ones.
     pub fn locate(
@@ -34,45 +42,39 @@ impl Providers<'_> {
         required: &Requirements,
     ) -> Result<BTreeMap<ProviderAddr, Located>, Diagnostics> {
         let locks = &LockFile::read(&self.layout.root, self.sources)?;
-        let wanted: Vec<_> = (required.iter())
-            .filter(|(provider, _)| !provider.is_builtin() && !self.reattached.contains(provider))
-            .collect();
-        let find = |&(provider, constraints): &(_, _)| self.find(provider, constraints, locks);
+        let wanted = (required.iter())
+            .filter(|(provider, _)| !provider.is_builtin() && !self.reattached.contains(provider));
+        let (mut found, mut installed) = (BTreeMap::new(), Vec::new());
+        let mut problems = Diagnostics::new();
+        for (provider, constraints) in wanted {
+            match self.dev_override(provider) {
+                Some(folder) => {
+                    let located = problems.take(overridden(provider, folder, locks));
+                    found.extend(located.map(|located| (provider.clone(), located)));
+                }
+                None => installed.extend(problems.take(self.find(provider, constraints, locks))),
+            }
+        }
         // A new package can take a second to hash, and a known one less than a thread takes to start.
-        let results = if wanted.iter().all(|(provider, _)| self.is_remembered(provider, locks)) {
-            wanted.iter().map(find).collect()
+        let results = if installed.iter().all(|it| it.package.listing.is_remembered()) {
+            installed.iter().map(|it| self.verify(it)).collect()
         } else {
-            in_parallel(&wanted, find)
+            in_parallel(&installed, |it| self.verify(it))
         };
-        let (mut found, mut problems) = (BTreeMap::new(), Diagnostics::new());
-        for ((provider, _), result) in wanted.into_iter().zip(results) {
+        for (Installed { provider, .. }, result) in installed.into_iter().zip(results) {
             found.extend(problems.take(result).map(|located| (provider.clone(), located)));
         }
         if problems.has_errors() { Err(problems) } else { Ok(found) }
     }
 
-    fn is_remembered(&self, provider: &ProviderAddr, locks: &LockFile) -> bool {
-        locks.find(provider).zip(self.cache_dir).is_some_and(|((address, lock), cache)| {
-            Examined::is_remembered(&self.package_folder(address, &lock.version), cache)
-        })
-    }
-
-    fn find(
+    fn find<'a>(
         &self,
-        provider: &ProviderAddr,
+        provider: &'a ProviderAddr,
         constraints: &Constraints,
-        locks: &LockFile,
-    ) -> Result<Located, Diagnostic> {
+        locks: &'a LockFile,
+    ) -> Result<Installed<'a>, Diagnostic> {
         let name = provider.short();
-        if let Some(folder) = self.dev_override(provider) {
-            let executable = executable_in(folder, provider).map_err(|error| {
-                Diagnostic::error("Unusable development override")
-                    .detail(format!("Cannot take {name} from {}: {error}.", folder.display()))
-            })?;
-            let locked_as = locks.find(provider).map_or(provider, |(address, _)| address).clone();
-            return Ok(Located { executable, hash: None, version: None, locked_as });
-        }
-        let (address, lock) = locks.find(provider).ok_or_else(|| {
+        let (locked_as, lock) = locks.find(provider).ok_or_else(|| {
             Diagnostic::error("Inconsistent dependency lock file")
                 .detail(format!("{name} is required, but {LOCK_FILE} selects no version of it."))
                 .hint(RUN_INIT)
@@ -81,20 +83,45 @@ impl Providers<'_> {
         if !accepts_locked(constraints, version) {
             return Err(outside_constraints(provider, version, constraints));
         }
-        let folder = self.package_folder(address, version);
+        let folder = self.package_folder(locked_as, version);
         if !folder.is_dir() {
             let detail = format!("{name} {version} is locked, but is not in {}.", folder.display());
             return Err(Diagnostic::error("Provider not installed").detail(detail).hint(RUN_INIT));
         }
-        let Checked { executable, hash } = (self.checker(address, &lock.hashes).check(&folder))
-            .map_err(|fault| {
-                unusable(provider, version, &folder.display(), fault).hint(RUN_INIT)
+        let package = self.checker(locked_as, &lock.hashes).list(&folder).map_err(|error| {
+            unusable(provider, version, &folder.display(), error.into()).hint(RUN_INIT)
+        })?;
+        Ok(Installed { provider, locked_as, lock, package })
+    }
+
+    fn verify(&self, installed: &Installed) -> Result<Located, Diagnostic> {
+        let &Installed { provider, locked_as, lock, ref package } = installed;
+        let Checked { executable, hash } =
+            self.checker(locked_as, &lock.hashes).verify(package).map_err(|fault| {
+                let folder = package.listing.folder.display();
+                unusable(provider, &lock.version, &folder, fault).hint(RUN_INIT)
             })?;
         Ok(Located {
             executable,
             hash: Some(hash),
-            version: Some(version.clone()),
-            locked_as: address.clone(),
+            version: Some(lock.version.clone()),
+            locked_as: locked_as.clone(),
         })
     }
+}
+
+fn overridden(
+    provider: &ProviderAddr,
+    folder: &Path,
+    locks: &LockFile,
+) -> Result<Located, Diagnostic> {
+    let executable = executable_in(folder, provider).map_err(|error| {
+        Diagnostic::error("Unusable development override").detail(format!(
+            "Cannot take {} from {}: {error}.",
+            provider.short(),
+            folder.display()
+        ))
+    })?;
+    let locked_as = locks.find(provider).map_or(provider, |(address, _)| address).clone();
+    Ok(Located { executable, hash: None, version: None, locked_as })
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use purlin_model::{ProviderAddr, Version};
 
-use super::hash::Examined;
+use super::hash::Listing;
 use crate::files::names_in;
 
 /// This machine, as packages name it: `linux_amd64`.
@@ -44,6 +44,12 @@ impl From<io::Error> for Fault {
     }
 }
 
+/// An unpacked package whose checksum is yet to be compared.
+pub(super) struct Unchecked {
+    executable: PathBuf,
+    pub listing: Listing,
+}
+
 /// An unpacked package that is fit to run.
 pub(super) struct Checked {
     pub executable: PathBuf,
@@ -61,10 +67,19 @@ pub(super) struct Checker<'a> {
 
 impl Checker<'_> {
     pub(super) fn check(&self, folder: &Path) -> Result<Checked, Fault> {
+        self.verify(&self.list(folder)?)
+    }
+
+    /// The first half of a check, which reads none of the package's files.
+    pub(super) fn list(&self, folder: &Path) -> io::Result<Unchecked> {
         let executable = executable_in(folder, self.provider)?;
-        let hash = Examined::of(folder, self.hash_cache)?.hash;
+        Ok(Unchecked { executable, listing: Listing::of(folder, self.hash_cache)? })
+    }
+
+    pub(super) fn verify(&self, package: &Unchecked) -> Result<Checked, Fault> {
+        let hash = package.listing.hash()?;
         if self.allowed.is_empty() || self.allowed.contains(&hash) {
-            Ok(Checked { executable, hash })
+            Ok(Checked { executable: package.executable.clone(), hash })
         } else {
             Err(Fault::Mismatch(hash))
         }
