@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufReader, Read, Seek};
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use tar::EntryType;
@@ -23,6 +23,21 @@ pub(crate) enum Format {
     TarBzip2,
     TarXz,
     TarZstd,
+}
+
+impl Format {
+    /// Tells the formats that a registry may serve by their first bytes.
+    pub(crate) fn of(archive: &File) -> Option<Self> {
+        let mut start = [0; 4];
+        archive.read_exact_at(&mut start, 0).ok()?;
+        match start {
+            [b'P', b'K', ..] => Some(Self::Zip),
+            [0x1f, 0x8b, ..] => Some(Self::TarGzip),
+            [b'B', b'Z', ..] => Some(Self::TarBzip2),
+            [0xfd, b'7', b'z', b'X'] => Some(Self::TarXz),
+            _ => None,
+        }
+    }
 }
 
 /// Unpacks into `folder`, which it creates and which the caller discards after an error.

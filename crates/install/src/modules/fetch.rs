@@ -58,6 +58,8 @@ pub(super) struct Fetched {
 enum Transport {
     Git,
     Oci,
+    /// With the host whose token it takes.
+    Served(Option<String>),
     /// These give an archive or a folder.
     Store(Store),
 }
@@ -79,6 +81,7 @@ fn transport(source: &Source) -> Result<Transport, String> {
     let name = match &source.kind {
         Kind::Remote(name) => name,
         Kind::Registry => "registry",
+        Kind::Served(host) => return Ok(Transport::Served(host.clone())),
     };
     Ok(match name {
         "git" => Transport::Git,
@@ -107,6 +110,12 @@ impl Fetcher<'_> {
         match transport(source)? {
             Transport::Git => git::fetch(source, &target, self.remote)?,
             Transport::Oci => self.unpack(&self.oci_archive(source)?, Format::Zip, &target)?,
+            Transport::Served(host) => {
+                let archive = self.served_archive(source, host.as_deref())?;
+                let format =
+                    Format::of(&archive).ok_or("It is not an archive of a known format.")?;
+                self.unpack(&archive, format, &target)?;
+            }
             Transport::Store(store) => {
                 let Parameters { url, format, checksum } = Parameters::of(source)?;
                 let Some(format) = format else {
@@ -192,6 +201,14 @@ impl Fetcher<'_> {
                  needs a name such as *.zip, or ?archive=zip.",
             )?;
         Source::parse_location(&location, &url)
+    }
+
+    fn served_archive(&self, source: &Source, host: Option<&str>) -> Result<File, String> {
+        let url =
+            Url::parse(&source.package).map_err(|error| format!("Its URL is invalid: {error}."))?;
+        let label = redact(&url);
+        let request = self.remote.for_registry(Request::get(url), host).map_err(sentence)?;
+        Ok(self.remote.download(&request, self.transfer(&label)).map_err(sentence)?.file)
     }
 
     fn oci_archive(&self, source: &Source) -> Result<File, String> {

@@ -5,9 +5,9 @@ use purlin_net::{Reply, StatusCode, Url};
 use serde::Deserialize;
 
 use super::downloads::Release;
-use super::source::Source;
+use super::source::{Kind, Source};
 use crate::Remote;
-use crate::remote::{json, or_empty, refusal};
+use crate::remote::{json, or_empty, refusal, resolve};
 
 #[derive(Deserialize)]
 struct Listing {
@@ -26,10 +26,12 @@ struct ListedVersion {
     version: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Located {
     #[serde(default, deserialize_with = "or_empty")]
     location: String,
+    /// With either value, the location is an archive's plain URL, and not a source address.
+    use_registry_credentials: Option<bool>,
 }
 
 /// The newest version of `host/namespace/name/system` that the constraints allow.
@@ -77,8 +79,16 @@ impl Module<'_> {
     fn locate(&self, version: &Version) -> Result<Source, String> {
         let missing = format!("Version {version} is listed, but not found in the registry.");
         let (url, reply) = self.get(&format!("{version}/download"), &missing)?;
-        let in_body = json(&reply).ok().map(|it: Located| it.location).filter(|it| !it.is_empty());
-        let location = in_body.as_deref().or_else(|| reply.header("x-terraform-get"));
+        let Located { location, use_registry_credentials } = json(&reply).unwrap_or_default();
+        if let Some(needs_token) = use_registry_credentials {
+            return Ok(Source {
+                kind: Kind::Served(needs_token.then(|| self.host.to_owned())),
+                package: resolve(&url, &location).map_err(unanswered)?.into(),
+                subdir: String::new(),
+            });
+        }
+        let in_body = Some(&*location).filter(|it| !it.is_empty());
+        let location = in_body.or_else(|| reply.header("x-terraform-get"));
         let location = location.filter(|it| !it.is_empty());
         let location =
             location.ok_or_else(|| format!("The registry gives no location for {version}."))?;

@@ -21,6 +21,8 @@ pub(super) enum Kind {
     Registry,
     /// Named by the prefix or else the scheme: `git`, `file`, `https`, `s3`...
     Remote(String),
+    /// An archive that a registry serves itself, perhaps only with the token of this host.
+    Served(Option<String>),
 }
 
 /// A module's source in the full form that OpenTofu records; an invalid one stays as it is.

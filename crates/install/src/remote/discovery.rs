@@ -1,6 +1,6 @@
 //! Finds the services that a host offers.
 
-use purlin_net::{StatusCode, Url};
+use purlin_net::{Request, StatusCode, Url};
 use serde_json::{Map, Value};
 
 use super::{Host, Remote, json, refusal, resolve};
@@ -15,9 +15,13 @@ pub(super) struct Services {
 impl Remote {
     /// The base URL, ending in a slash, of a service such as `providers.v1`.
     pub(crate) fn service(&self, host: &str, id: &str) -> Result<Url, String> {
-        self.discover(host)?
-            .url(id)?
-            .ok_or_else(|| format!("{host} does not offer the service {id}"))
+        let services = self.discover(host)?;
+        services.url(id)?.ok_or_else(|| {
+            let name = id.split('.').next();
+            let other = services.by_id.keys().find(|other| other.split('.').next() == name);
+            let only = other.map(|other| format!(", but has {other:?}")).unwrap_or_default();
+            format!("{host} does not offer the service {id}{only}")
+        })
     }
 
     pub(super) fn discover(&self, host: &str) -> Result<Services, String> {
@@ -26,7 +30,8 @@ impl Remote {
         if let Some(by_id) = self.access().services.get(&name) {
             return Ok(Services { base, by_id: by_id.clone() });
         }
-        let reply = self.get(base, Some(host))?;
+        let request = Request::get(base).header("Accept", "application/json");
+        let reply = self.fetch_once(request, Some(host))?;
         match reply.status {
             StatusCode::OK => Ok(Services { by_id: json(&reply)?, base: reply.url }),
             StatusCode::NOT_FOUND => Ok(Services { by_id: Map::new(), base: reply.url }),

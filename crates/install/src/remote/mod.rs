@@ -81,14 +81,23 @@ impl Remote {
 
     /// Gets a document once, with the token of `host` if one is named. The status can be any.
     pub(crate) fn get(&self, url: Url, host: Option<&str>) -> Result<Reply, String> {
-        let host = host.map(Host::parse).transpose()?;
-        self.0.replies.get((url.clone(), host.clone()), || {
-            let request = Request::get(url).header("X-Terraform-Version", OPENTOFU_VERSION);
-            match host.map(|host| self.token(&host)).transpose()?.flatten() {
-                Some(token) => self.fetch(&request.bearer(&token)),
-                None => self.fetch(&request),
-            }
-        })
+        self.fetch_once(Request::get(url), host)
+    }
+
+    fn fetch_once(&self, request: Request, host: Option<&str>) -> Result<Reply, String> {
+        let key = (request.url.clone(), host.map(Host::parse).transpose()?);
+        self.0.replies.get(key, || self.fetch(&self.for_registry(request, host)?))
+    }
+
+    /// Adds what registries expect, with the token of `host` if one is named.
+    pub(crate) fn for_registry(
+        &self,
+        request: Request,
+        host: Option<&str>,
+    ) -> Result<Request, String> {
+        let request = request.header("X-Terraform-Version", OPENTOFU_VERSION);
+        let token = host.map(|host| self.token(&Host::parse(host)?)).transpose()?.flatten();
+        Ok(token.iter().fold(request, |request, token| request.bearer(token)))
     }
 
     /// Sends a request that is safe to repeat. The status can be any.

@@ -128,6 +128,50 @@ fn a_registry_can_give_a_location_in_each_way() {
 }
 
 #[test]
+fn a_registry_can_serve_packages_itself_with_or_without_its_token() {
+    let registry = Registry::start();
+    let mut folder = folder_with(&registry);
+    registry.require_token("secret");
+    folder.env.push(("TF_TOKEN_registry_opentofu_org".into(), "secret".into()));
+    let serve = |version: &str, location: &str, with_token: bool| {
+        registry.add_module("a/b/c", version, "");
+        let answer =
+            serde_json::json!({ "location": location, "use_registry_credentials": with_token });
+        registry.route(&format!("/v1/modules/a/b/c/{version}/download"), Answer::json(&answer));
+        require(&folder, &[("a/b/c//sub", version)]);
+        folder.get(false)
+    };
+    let token_sent = || registry.requests().last().unwrap().header("authorization").to_owned();
+
+    registry.route("/v1/modules/a/b/c/1.0.0/package", Answer::bytes(package("own")));
+    assert_eq!(serve("1.0.0", "package", true), "");
+    assert_eq!((texts(&folder), token_sent()), (owned(&["# own sub"]), "Bearer secret".into()));
+
+    for (version, compressor) in [("2.0.0", "gzip"), ("3.0.0", "bzip2"), ("4.0.0", "xz")] {
+        let Some(archive) = tarball("sub/main.tf", "# public", compressor) else { continue };
+        registry.route("/public", Answer::bytes(archive));
+        assert_eq!(serve(version, "/public", false), "");
+        assert_eq!((texts(&folder), token_sent()), (owned(&["# public"]), String::new()));
+    }
+
+    registry.route("/page", Answer::bytes("<html>"));
+    assert_has(&serve("5.0.0", "/page", false), "not an archive");
+    assert_has(&serve("6.0.0", "file:///package.zip", false), "not http or https");
+}
+
+#[test]
+fn discovery_asks_for_json_and_names_another_version_of_a_service() {
+    let server = Server::start();
+    let folder = folder_with(&server);
+    server.handle("/.well-known/terraform.json", |seen| {
+        let services = serde_json::json!({ "modules.v2": "/v2/", "login.v1": {} });
+        (seen.header("accept") == "application/json").then(|| Answer::json(&services))
+    });
+    require(&folder, &[("a/b/c", "")]);
+    assert_has(&folder.get(false), "the service modules.v1, but has \"modules.v2\"");
+}
+
+#[test]
 fn a_hundred_calls_ask_and_download_once() {
     let registry = Registry::start();
     let folder = folder_with(&registry);
