@@ -13,7 +13,7 @@ use crate::tree::{DEFAULT_WORKSPACE, Ignored, Tree, default_name, duplicate_proj
 use crate::workflow::DEFAULT_WORKFLOW;
 use crate::workflow_file::{has_policy_stage, unquote_commands, workflows};
 use crate::yaml::Case;
-use crate::{LockMode, Planning, RepoRules, Requirement, Workflow, is_configuration};
+use crate::{LockMode, Planning, RepoRules, Requirement, Workflow, makes_a_project};
 
 const WHEN_MODIFIED: [&str; 5] =
     ["**/*.tf*", "**/*.tofu", "**/*.tofu.json", "**/terragrunt.hcl", "**/.terraform.lock.hcl"];
@@ -74,7 +74,7 @@ impl RepoConfig {
     ) -> Result<Self, Diagnostics> {
         let names = rules.repo_config_file.as_deref().map_or(NAMES.to_vec(), |name| vec![name]);
         let file = RepoFile::<Whole>::first_of(&names, root, sources)?;
-        let mut tree = Tree::new(root, |name| is_configuration(name) || name == "terragrunt.hcl");
+        let mut tree = Tree::new(root, makes_a_project);
         let content = file.as_ref().map(|file| &file.content);
         let mut config = Self {
             projects: Vec::new(),

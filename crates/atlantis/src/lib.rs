@@ -25,7 +25,9 @@ mod yaml;
 pub use command::{Command, MergeMethod, Target, TeamAllowlist, Verb};
 pub use comment::{CommandRules, Parsed};
 pub use config::{ProjectConfig, RepoConfig};
-pub use paths::{FilePatterns, inside, invalid_pattern, is_configuration, path_glob};
+pub use paths::{
+    FilePatterns, inside, invalid_pattern, is_configuration, makes_a_project, path_glob,
+};
 pub use repo_file::{DiscoveryMode, Entry, LockMode, RepoFile};
 pub use repos::{RepoRules, ServerConfig};
 pub use requirements::{Requirement, Review, Standing};
@@ -34,7 +36,9 @@ pub use settings::{
     CheckoutStrategy, FLAGS, Flag, GitHub, GitHubAuth, GitLab, Gitea, Inputs, Planning, Process,
     Settings, TlsFiles,
 };
-pub use status::{HookTime, combined_status, hook_status, progress_description, project_status};
+pub use status::{
+    HookTime, combined_status, hook_status, progress_description, project_status, status_id_in,
+};
 pub use summary::{ProjectState, ProjectSummary, Summary};
 pub use text::{code, prose, reply};
 pub use tree::{DEFAULT_WORKSPACE, Ignored, Tree, default_name, duplicate_project};

@@ -28,6 +28,11 @@ pub fn is_configuration(name: &str) -> bool {
     !name.starts_with('.') && (name.ends_with(".tf") || name.ends_with(".tofu"))
 }
 
+/// Whether a file of this name makes its folder a project of a pull request.
+pub fn makes_a_project(name: &str) -> bool {
+    is_configuration(name) || name == "terragrunt.hcl"
+}
+
 /// A pattern in which only `**` crosses a slash.
 pub fn path_glob(pattern: &str) -> Result<GlobMatcher, Diagnostic> {
     checked_glob(pattern).map(|glob| glob.compile_matcher())

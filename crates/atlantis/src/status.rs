@@ -21,6 +21,12 @@ pub fn project_status(prefix: &str, verb: Verb, status_id: &str) -> String {
     fitted(format!("{prefix}/{}: {status_id}", verb.name()))
 }
 
+/// The reverse of [`project_status`]. `None` for any other name, and for one that may be cut short.
+pub fn status_id_in<'a>(prefix: &str, name: &'a str) -> Option<&'a str> {
+    let id = |verb| name.strip_prefix(&project_status(prefix, verb, ""));
+    id(Verb::Plan).or_else(|| id(Verb::Apply)).filter(|_| name.chars().count() < MAX_CHARACTERS)
+}
+
 pub fn hook_status(prefix: &str, when: HookTime, description: &str) -> String {
     let when = if when == HookTime::Pre { "pre" } else { "post" };
     fitted(format!("{prefix}/{when}_workflow_hook: {description}"))
@@ -53,5 +59,7 @@ mod tests {
         let long = |end: &str| project_status("ci", Verb::Plan, &("é".repeat(245) + end));
         assert!(long("a").ends_with("éa"));
         assert!(long("aa").chars().count() == 255 && long("aa") != long("ab"));
+        assert_eq!(status_id_in("ci", "ci/apply: net/default"), Some("net/default"));
+        assert_eq!((status_id_in("ci", "ci/plan"), status_id_in("ci", &long("aa"))), (None, None));
     }
 }

@@ -110,6 +110,11 @@ pub trait Ledger: Send + Sync {
         Ok(None)
     }
 
+    /// The [`Project::status_id`] of each project that has a status on the head, from whatever run.
+    async fn status_ids(&self) -> Result<Vec<String>, Refusal> {
+        Ok(Vec::new())
+    }
+
     /// A state that the server keeps for this repository. It need not have been claimed.
     async fn read_state(&self, state: &StateKey) -> Result<Option<Bytes>, Refusal>;
 
@@ -212,7 +217,8 @@ pub struct Outcome {
 pub struct Reach {
     /// After a plan of named projects: all those that an autoplan would have taken.
     pub awaited: Option<Vec<String>>,
-    /// The [`Project::status_id`] of each project that not even a bare `plan` would take.
+    /// The [`Project::status_id`] of each project that not even a bare `plan` would take, and those
+    /// of [`Ledger::status_ids`] that no comment could plan any more.
     pub unaffected: Vec<String>,
 }
 

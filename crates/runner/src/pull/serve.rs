@@ -67,6 +67,7 @@ impl<'a> Server<'a> {
                 }
                 Call::Fetch(wish) => self.fetch(wish).await?,
                 Call::Confirm => null(supervisor.ask(ledger.confirm()).await?),
+                Call::StatusIds => supervisor.ask(ledger.status_ids()).await?.map(Json::from),
                 Call::Claim(claims) => self.claim(claims).await?.map(Json::from),
                 Call::Open(claim) => self.open(claim).await?.map(|journals| {
                     given.extend(journals.values().cloned());

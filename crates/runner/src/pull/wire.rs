@@ -30,6 +30,12 @@ pub(crate) struct CheckedOut {
     pub submodules: Vec<String>,
 }
 
+impl CheckedOut {
+    pub(crate) fn changed_paths(&self) -> Vec<String> {
+        self.changed.iter().map(|(path, _)| path.clone()).collect()
+    }
+}
+
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Run {
     pub brief: Brief,
@@ -46,6 +52,7 @@ pub(crate) struct Run {
 #[derive(Deserialize, Serialize)]
 pub(crate) enum Call {
     Confirm,
+    StatusIds,
     /// The answer says who is in the way, if anyone is.
     Claim(Vec<Claim>),
     /// Claims the state if need be. The answer names its journals, and has each as a part.

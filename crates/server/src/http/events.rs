@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use purlin_api::{Problem, Secret};
 use purlin_forge::Kind;
-use purlin_forge::webhook::{Delivery, Event, Push, Refusal};
+use purlin_forge::webhook::{Delivery, Event, Pipeline, Push, Refusal};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
@@ -41,14 +41,18 @@ pub(super) async fn receive(
         )));
     }
     let late = (StatusCode::REQUEST_TIMEOUT, "The body did not arrive in time.");
-    let (event, id) = match timeout(READ_LIMIT, read(body)).await.unwrap_or(Err(late)) {
-        Ok((body, _memory)) => (open(&delivery, for_all, for_pushes, &body)?, delivery.id(&body)),
+    let (event, pipeline, id) = match timeout(READ_LIMIT, read(body)).await.unwrap_or(Err(late)) {
+        Ok((body, _memory)) => (
+            open(&delivery, for_all, for_pushes, &body)?,
+            for_all.and_then(|secret| delivery.pipeline(secret, &body)),
+            delivery.id(&body),
+        ),
         Err((status, error)) => {
             return Ok((status, Json(Problem { error: error.into() })).into_response());
         }
     };
     // A forge hangs up after a few seconds and does not try again, which must not stop this midway.
-    let task = tokio::spawn(async move { take(&app, kind, &id, event).await });
+    let task = tokio::spawn(async move { take(&app, kind, &id, event, pipeline).await });
     let answer = task.await.map_err(|cause| Error::Internal(cause.to_string()))??;
     Ok(Json(answer).into_response())
 }
@@ -73,9 +77,18 @@ fn open(
 }
 
 /// Forges show the answer to whoever set up the webhook.
-async fn take(app: &App, kind: Kind, delivery: &str, event: Event) -> Result<Value> {
+async fn take(
+    app: &App,
+    kind: Kind,
+    delivery: &str,
+    event: Event,
+    pipeline: Option<Pipeline>,
+) -> Result<Value> {
     let ignored = match event {
-        Event::Other(name) => Some(format!("The server has no use for the event {name:?}.")),
+        Event::Other(name) => match pipeline {
+            Some(it) => pulls::note_pipeline(app, kind, &it).await?,
+            None => Some(format!("The server has no use for the event {name:?}.")),
+        },
         Event::Push(Push { is_deletion: true, git_ref, .. }) => {
             Some(format!("{git_ref} was deleted."))
         }

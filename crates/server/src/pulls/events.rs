@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use purlin_atlantis::Parsed;
+use purlin_forge::webhook::Pipeline;
 use purlin_forge::{Comment, Kind, PullId};
 
 use super::held::Held;
 use super::store::pulls;
-use super::store::records::Letter;
+use super::store::records::{Letter, Record};
 use super::store::timers::Purpose;
 use super::{Hub, poll};
 use crate::App;
@@ -32,9 +33,8 @@ pub(crate) async fn receive(
         return Ok(Some(refusal.to_string()));
     }
     if comment.as_ref().is_some_and(|it| !may_be_command(&app.pulls, &it.body)) {
-        let mut tx = app.db.begin().await?;
-        poll::watch(&app.pulls, &mut tx, forge, &key.repo).await?;
-        return tx.commit().await.map(|()| Some("The comment is no command.".into()));
+        prompt(app, forge, &key.repo, &[]).await?;
+        return Ok(Some("The comment is no command.".into()));
     }
     let mut held = Held::take_or_add(&app.pulls, forge, key).await?;
     if !pulls::note_delivery(&mut held.tx, forge, delivery).await? {
@@ -67,16 +67,38 @@ pub(crate) async fn note_push(
     if admit(app, forge, repo).is_err() {
         return Ok(());
     }
-    let open = match app.pulls.settings.apply_after_merge {
+    let mut open = match app.pulls.settings.apply_after_merge {
         true => pulls::open_in(&app.db, forge, repo).await?,
         false => Vec::new(),
     };
+    let branch = git_ref.strip_prefix("refs/heads/");
+    open.retain(|it| it.minds_its_base() && it.pull.as_ref().map(|it| &*it.base_branch) == branch);
+    prompt(app, forge, repo, &open).await
+}
+
+/// Has those pull requests looked at whose statuses this pipeline may lack. Gives the reason if it is
+/// ignored.
+pub(crate) async fn note_pipeline(
+    app: &App,
+    forge: Kind,
+    Pipeline { repo, branch, .. }: &Pipeline,
+) -> Result<Option<String>> {
+    if let Err(refusal) = admit(app, forge, repo) {
+        return Ok(Some(refusal.to_string()));
+    }
+    let mut open = pulls::open_in(&app.db, forge, repo).await?;
+    open.retain(|it| {
+        it.minds_its_pipeline() && it.pull.as_ref().is_some_and(|it| it.head_branch == *branch)
+    });
+    prompt(app, forge, repo, &open).await.map(|()| None)
+}
+
+/// Has the repository polled from now on, and these of its pull requests looked at.
+async fn prompt(app: &App, forge: Kind, repo: &str, records: &[Record]) -> Result<()> {
     let mut tx = app.db.begin().await?;
-    let (now, branch) = (tx.now, git_ref.strip_prefix("refs/heads/"));
-    for record in open.iter().filter(|it| it.minds_its_base()) {
-        if record.pull.as_ref().map(|it| &*it.base_branch) == branch {
-            Purpose::Look.set(&mut tx, &record.id, now).await?;
-        }
+    let now = tx.now;
+    for record in records {
+        Purpose::Look.set(&mut tx, &record.id, now).await?;
     }
     poll::watch(&app.pulls, &mut tx, forge, repo).await?;
     tx.commit().await

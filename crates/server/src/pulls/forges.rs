@@ -1,18 +1,13 @@
 //! The forges that the operator has set up.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use purlin_api::Secret;
 use purlin_atlantis::{GitHubAuth, RepoRules, Settings, TeamAllowlist};
 use purlin_forge::{self as forge, Forge, GitHubLogin, Kind};
 
 use super::Hub;
-use super::store::pace;
 use crate::error::{Error, Result};
-
-const RETRY_AFTER: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(super) struct Connection {
     pub api: Arc<dyn Forge>,
@@ -70,18 +65,5 @@ impl Hub {
 
     pub(super) fn rules(&self, forge: &Connection, repo: &str) -> RepoRules {
         self.settings.repos.rules(&forge.repo_id(repo))
-    }
-
-    /// How long to wait before a call is made again, if that could help. A rate limit pauses every
-    /// process.
-    pub(super) async fn wait_after(
-        &self,
-        kind: Kind,
-        error: &forge::Error,
-    ) -> Result<Option<Duration>> {
-        let Some(asked) = error.retry_after().map(|it| it.min(LONGEST_PAUSE)) else {
-            return Ok(error.is_passing().then_some(RETRY_AFTER));
-        };
-        pace::pause(&self.db, kind, asked).await.map(|()| Some(asked))
     }
 }

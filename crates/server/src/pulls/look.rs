@@ -31,7 +31,7 @@ pub(super) async fn look(app: &App, id: &str) -> Result<Option<Duration>> {
         Ok(read) => read,
         Err(cause) => {
             tracing::warn!(pull = %record.key, %cause, "a pull request cannot be read");
-            return hub.wait_after(kind, &cause).await;
+            return hub.wait_after(kind, &cause, hub.failures.add(id)).await;
         }
     };
     if record.is_renamed(&pull) && renames::forward(app, &record, &pull.id).await? {
@@ -64,7 +64,11 @@ pub(super) async fn look(app: &App, id: &str) -> Result<Option<Duration>> {
         }
     }
     held.commit().await?;
-    survey::survey(hub, id).await
+    let again = survey::survey(hub, id).await?;
+    if again.is_none() {
+        hub.failures.clear(id);
+    }
+    Ok(again)
 }
 
 /// Comments from before `since` were another server's to answer.

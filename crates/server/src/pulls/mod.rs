@@ -29,6 +29,7 @@ mod poll;
 mod renames;
 mod report;
 mod results;
+mod retries;
 mod rights;
 mod rounds;
 mod runs;
@@ -45,7 +46,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::clock::start;
-pub(crate) use self::events::{note_push, receive};
+pub(crate) use self::events::{note_pipeline, note_push, receive};
 use self::forges::Connection;
 pub(crate) use self::locks::{claim_states, find_lock, release, set_apply_lock};
 pub(crate) use self::results::{Ending, finish, note_progress};
@@ -68,6 +69,7 @@ pub(crate) struct Hub {
     pub closing: CancellationToken,
     settings: Settings,
     forges: Vec<Connection>,
+    failures: retries::Failures,
     /// How long others leave a timer or a write to the server that has taken it up.
     claim: Duration,
     /// Spares this process's loops the wait for their next tick.
@@ -85,7 +87,8 @@ impl Hub {
         let net = purlin_net::Options::from_env(|name| options.env.get(name));
         let forges = forges::connect(&settings, &purlin_net::Client::new(net))?;
         let claim = options.lease.max(SHORTEST_CLAIM);
-        Ok(Self { db, closing, settings, forges, claim, news: watch::Sender::new(()) })
+        let (failures, news) = (retries::Failures::default(), watch::Sender::new(()));
+        Ok(Self { db, closing, settings, forges, failures, claim, news })
     }
 
     pub(crate) fn has_forge(&self) -> bool {

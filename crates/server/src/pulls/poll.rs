@@ -53,7 +53,7 @@ pub(super) async fn poll(app: &App, subject: &str) -> Result<Option<Duration>> {
         Ok(open) => open,
         Err(cause) => {
             tracing::warn!(repo, %cause, "a poll failed");
-            hub.wait_after(kind, &cause).await?;
+            hub.wait_after(kind, &cause, 1).await?;
             let is_gone = matches!(cause, purlin_forge::Error::NotFound(_));
             return Ok((!is_gone).then_some(every));
         }
@@ -76,7 +76,21 @@ pub(super) async fn poll(app: &App, subject: &str) -> Result<Option<Duration>> {
         held.set_timer(Purpose::Look).await?;
         held.commit().await?;
     }
-    Ok(Some(every))
+    check_pipelines(hub, &known).await.map(|()| Some(every))
+}
+
+/// A new pipeline does not show in the list. The looks are spread over the time until the next
+/// poll, so that those for webhooks need not wait behind them.
+async fn check_pipelines(hub: &Hub, known: &[Record]) -> Result<()> {
+    let minding = Vec::from_iter(known.iter().filter(|it| it.minds_its_pipeline()));
+    let Some(gap) = hub.settings.pull_poll.checked_div(minding.len() as u32) else { return Ok(()) };
+    let mut tx = hub.db.begin().await?;
+    let mut at = tx.now;
+    for record in minding {
+        Purpose::Look.ensure(&mut tx, &record.id, at).await?;
+        at = at.checked_add(gap).unwrap_or(at);
+    }
+    tx.commit().await
 }
 
 /// Of the branches on which statuses depend. One that cannot be read waits for the next poll.

@@ -1,12 +1,13 @@
 //! Brings the forge up to date with a pull request: its summary comment, and its `statuses`.
 
 use purlin_atlantis::{ProjectState, ProjectSummary, Summary, Verb};
+use purlin_forge::Status;
 use purlin_forge::StatusState::Pending;
 
 use super::held::Held;
-use super::statuses::{combined, details};
+use super::statuses::{combined, details, is_combined};
 use super::store::outbox::Write;
-use super::store::records::Project;
+use super::store::records::{Posted, Project};
 use crate::error::Result;
 
 /// Adds the writes that bring the forge up to date.
@@ -33,6 +34,21 @@ pub(super) fn changes(held: &mut Held<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Writes once more those statuses that had been `posted` and that the forge has not `shown` since.
+pub(super) fn repeat_lost(held: &mut Held<'_>, posted: &Posted, shown: &[Status]) {
+    let is_lost = |name: &&String| shown.iter().all(|it| it.name != **name);
+    let lost = Vec::from_iter(posted.statuses.keys().filter(is_lost));
+    // Otherwise the pipeline is the same, and the rest are on their way or were refused.
+    if lost.len() < posted.statuses.len() && !lost.iter().any(|it| is_combined(held.hub, it)) {
+        return;
+    }
+    for status in lost.into_iter().filter_map(|name| held.it.posted.statuses.get(name)).cloned() {
+        let (commit, is_combined) =
+            (held.it.head().to_owned(), is_combined(held.hub, &status.name));
+        held.writes.push(Write::Status { commit, status, is_combined });
+    }
 }
 
 fn summary(held: &Held<'_>) -> Option<Summary> {

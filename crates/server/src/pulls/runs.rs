@@ -1,5 +1,6 @@
 //! How a worker takes up a pull request's job, and whether that may begin.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use super::held::Held;
 use super::order::{login_for_modules, order};
 use super::store::records::{Job, Last, Merge, Phase, Record};
 use super::store::timers::Purpose;
-use super::store::{locks, pace};
+use super::store::{locks, pace, pulls};
 use super::{Hub, results, rounds};
 use crate::error::Result;
 use crate::store::leases::Lease;
@@ -44,6 +45,14 @@ impl Claim {
 
     pub(crate) async fn login_for_modules(&self, hub: &Hub) -> Result<Option<ForgeLogin>> {
         login_for_modules(hub, &self.record).await
+    }
+
+    /// Read afresh, since the head's earlier statuses may have been surveyed after the claim.
+    pub(crate) async fn status_ids(&self, hub: &Hub) -> Result<Vec<String>> {
+        let posted = pulls::get(&hub.db, &self.record.id).await?.posted.statuses;
+        let prefix = &hub.settings.status_name;
+        let ids = posted.keys().filter_map(|name| purlin_atlantis::status_id_in(prefix, name));
+        Ok(BTreeSet::from_iter(ids).into_iter().map(str::to_owned).collect())
     }
 
     /// `input.purlin.pull_request`.
@@ -113,8 +122,11 @@ pub(crate) async fn prepare(hub: &Hub, lease: &Lease, claim: &Claim) -> Result<O
     let apply_status = purlin_atlantis::combined_status(&hub.settings.status_name, Verb::Apply);
     let facts = gates::read(hub.forge(record.forge)?, &record.key, job, &apply_status).await;
     let wait = match &facts {
-        Err(cause) => hub.wait_after(record.forge, cause).await?,
-        Ok(_) => None,
+        Err(cause) => hub.wait_after(record.forge, cause, hub.failures.add(job.id())).await?,
+        Ok(_) => {
+            hub.failures.clear(job.id());
+            None
+        }
     };
     let mut held = Held::take(hub, &record.id).await?;
     let Some(at) = held.leased(&lease.token) else { return Ok(None) };

@@ -1,11 +1,10 @@
 //! Sends the outbox to the forges. A write may be tried again after a crash, and still shows once.
 
-use std::time::Duration;
-
 use purlin_atlantis::{self as atlantis, Summary};
 use purlin_forge::{self as forge, Forge, PullState};
 
 use super::held::Held;
+use super::retries::backoff;
 use super::store::outbox::{self, Parcel, Write};
 use super::store::pulls;
 use super::store::records::{Merge, Record};
@@ -19,8 +18,7 @@ pub(super) const LINK_BYTES: usize = 500;
 const SUMMARY_MARKER: &str = "<!-- purlin:summary";
 /// For a forge that asks for no pause between writes.
 const SENDERS: usize = 4;
-/// Waits double from a second up to this, so the last attempt comes after about eight hours.
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// The last comes after about eight hours.
 const ATTEMPTS: u64 = 100;
 /// A forge may refuse a merge until it has taken in the statuses that came just before.
 const MERGE_ATTEMPTS: u64 = 3;
@@ -47,13 +45,11 @@ async fn send_next(app: &App, api: &dyn Forge) -> Result<bool> {
     let (pull, attempt) = (&record.key, parcel.attempt);
     let is_merge = matches!(parcel.write, Write::Merge { .. });
     if let Err(cause) = &sent {
-        let asked = hub.wait_after(api.kind(), cause).await?;
-        let asked = asked.filter(|_| cause.retry_after().is_some());
+        let wait = hub.wait_after(api.kind(), cause, attempt).await?;
         let is_early = is_merge && matches!(cause, forge::Error::Refused(_));
         if (cause.is_passing() && attempt < ATTEMPTS) || (is_early && attempt < MERGE_ATTEMPTS) {
             tracing::warn!(%pull, attempt, %cause, "a write to the forge failed");
-            let own = Duration::from_secs(1 << attempt.saturating_sub(1).min(10)).min(LONGEST_WAIT);
-            return parcel.put_off(&hub.db, asked.unwrap_or(own)).await.map(|()| true);
+            return parcel.put_off(&hub.db, wait.unwrap_or(backoff(attempt))).await.map(|()| true);
         }
         tracing::error!(%pull, attempt, %cause, "a write to the forge was given up");
     }
@@ -134,8 +130,9 @@ fn markdown(app: &App, api: &dyn Forge, summary: &Summary) -> String {
     summary.markdown(api.limits().comment_bytes - MARKER_BYTES)
 }
 
+/// A status that was read from the forge has a whole URL already.
 fn absolute(app: &App, link: &mut Option<String>) {
-    link.iter_mut().for_each(|path| path.insert_str(0, &app.url));
+    link.iter_mut().filter(|it| it.starts_with('/')).for_each(|path| path.insert_str(0, &app.url));
 }
 
 async fn put_summary(

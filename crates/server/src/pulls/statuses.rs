@@ -91,7 +91,11 @@ pub(super) fn details(held: &Held<'_>) -> Vec<Status> {
 
 /// Whether a status is about plans or applies, and has this server's prefix.
 pub(super) fn is_own(hub: &Hub, name: &str) -> bool {
-    combined_names(hub).iter().any(|it| it == name) || is_a_projects(hub, name)
+    is_combined(hub, name) || is_a_projects(hub, name)
+}
+
+pub(super) fn is_combined(hub: &Hub, name: &str) -> bool {
+    combined_names(hub).iter().any(|it| it == name)
 }
 
 fn combined_names(hub: &Hub) -> [String; 3] {

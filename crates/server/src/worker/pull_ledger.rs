@@ -93,6 +93,10 @@ impl pull::Ledger for PullLedger {
         login.map_err(|cause| Refusal::Denied(cause.to_string()))
     }
 
+    async fn status_ids(&self) -> Result<Vec<String>, Refusal> {
+        self.claim.status_ids(&self.hub).await.map_err(|cause| Refusal::Denied(cause.to_string()))
+    }
+
     async fn read_state(&self, state: &StateKey) -> Result<Option<Bytes>, Refusal> {
         self.recorder.read_state(&self.claim.state_id(state)).await
     }

@@ -17,8 +17,6 @@ use crate::pull::wire::{BASE, CheckedOut, Checkout};
 use crate::pull::{Commits, Remote};
 use crate::wire::{self, Answer};
 
-const CONFIGURATION: [&str; 5] = [".tf", ".tofu", ".tf.json", ".tofu.json", "terragrunt.hcl"];
-
 pub(crate) fn checkout(task: &Checkout) -> Answer<CheckedOut> {
     let plain = wire::Checkout {
         repo: url_with_login(&task.remote),
@@ -36,7 +34,7 @@ pub(crate) fn checkout(task: &Checkout) -> Answer<CheckedOut> {
 }
 
 pub(super) fn is_configuration(path: &str) -> bool {
-    CONFIGURATION.iter().any(|ending| path.ends_with(ending))
+    purlin_atlantis::makes_a_project(path.rsplit('/').next().unwrap_or(path))
 }
 
 /// [`Git`] takes it out again, and keeps it off every command line.

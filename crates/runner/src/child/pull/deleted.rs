@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use purlin_atlantis::{RepoConfig, Why};
+use purlin_atlantis::{RepoConfig, Target, Why};
 
 use super::checkout::is_configuration;
-use super::roster::{Arguments, Roster};
+use super::roster::{Arguments, Roster, config_of};
 use super::select::Selection;
 use super::{Session, cannot};
 use crate::folders::remove;
 use crate::pull::End;
-use crate::pull::wire::{BASE, CheckedOut};
+use crate::pull::wire::{BASE, Call, CheckedOut};
 
 impl Session {
     /// Those that the pull request takes the last configuration file out of.
@@ -40,6 +40,33 @@ impl Session {
                     .to_owned(),
             ),
         }
+    }
+
+    /// The projects that have a status on this commit, and that no comment could plan any more.
+    pub(super) fn vanished(&self, head: &Roster, tree: &CheckedOut) -> Vec<String> {
+        let changed = tree.changed_paths();
+        let is_folder = |id: &str| {
+            let Some((dir, workspace)) = id.rsplit_once('/') else { return false };
+            let target =
+                Target { project: None, dir: Some(dir.into()), workspace: Some(workspace.into()) };
+            let mut found = head.config.select(&target, &changed).into_iter().flatten();
+            found.any(|it| it.project.status_id() == id) && self.root.join(dir).is_dir()
+        };
+        let listed = BTreeSet::from_iter(head.config.projects.iter().map(|it| it.status_id()));
+        let mut ids: Vec<String> = self.line.call(&Call::StatusIds, &[]).unwrap_or_default();
+        ids.retain(|id| !listed.contains(id) && !is_folder(id));
+        if ids.is_empty() {
+            return ids;
+        }
+        // A deleted project that has objects can still be destroyed.
+        let Ok(orphans) = self.orphans(head, &self.emptied_folders(tree)) else {
+            return Vec::new();
+        };
+        if let Some((base, names)) = &orphans {
+            let orphans = names.iter().filter_map(|name| config_of(base, name));
+            orphans.for_each(|orphan| ids.retain(|id| *id != orphan.status_id()));
+        }
+        ids
     }
 
     /// Puts the base branch's tree in the place of the head's.

@@ -27,7 +27,7 @@ impl Session {
         for project in &mut config.projects {
             project.is_missing |= emptied.contains(&project.dir);
         }
-        let changed = Vec::from_iter(tree.changed.iter().map(|(path, _)| path.clone()));
+        let changed = tree.changed_paths();
         add_unlisted(&mut config, &brief.earlier, &changed);
 
         let doomed = brief
@@ -97,10 +97,10 @@ impl Session {
             _ => brief.taken_by(Work::Command, roster, tree),
         };
         let unaffected = projects.iter().filter(|it| !affected.contains(&it.name));
-        self.findings.lock().reach = Some(Reach {
-            awaited: awaited.map(Vec::from_iter),
-            unaffected: unaffected.map(ProjectConfig::status_id).collect(),
-        });
+        let mut unaffected = Vec::from_iter(unaffected.map(ProjectConfig::status_id));
+        unaffected.extend(self.vanished(roster, tree));
+        self.findings.lock().reach =
+            Some(Reach { awaited: awaited.map(Vec::from_iter), unaffected });
     }
 }
 
@@ -109,7 +109,7 @@ impl Brief {
     fn taken_by(&self, work: Work, roster: &Roster, tree: &CheckedOut) -> BTreeSet<String> {
         let command = Command::new(Verb::Plan);
         let bare = Self { work, command, earlier: Vec::new(), ..self.clone() };
-        let changed = Vec::from_iter(tree.changed.iter().map(|(path, _)| path.clone()));
+        let changed = tree.changed_paths();
         let matched = bare.named(&roster.config, &changed).into_iter().flatten();
         let mut all = BTreeMap::from_iter(matched.map(|it| (it.project.name, it.why)));
         let readers = bare.readers(roster, &all, tree).into_iter();

@@ -62,12 +62,8 @@ pub(super) async fn end_plan(held: &mut Held<'_>, at: usize, ending: &Ending) ->
         let why = "With automerge, no plan is kept while another fails.";
         rounds::discard(held, why, |it| it.state() == ProjectState::Planned);
     }
-    if !held
-        .it
-        .round
-        .names(|it| it.job == job.id() && it.state() == ProjectState::Denied)
-        .is_empty()
-    {
+    let is_denied = |it: &Project| it.job == job.id() && it.state() == ProjectState::Denied;
+    if held.it.round.projects.iter().any(is_denied) {
         (status, message) = (Status::Failure, Some("A policy denies the plan.".into()));
     }
     held.enter(at, status, message);

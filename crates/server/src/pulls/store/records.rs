@@ -260,6 +260,12 @@ impl Record {
         let minds = |it: &Project| it.ran.apply_requirements.contains(&Requirement::Undiverged);
         self.is_open() && self.round.projects.iter().any(|it| !it.is_done() && minds(it))
     }
+
+    /// Whether a new pipeline, which on GitLab begins without statuses, could let it pass wrongly.
+    pub(crate) fn minds_its_pipeline(&self) -> bool {
+        let blocks = |it: &forge::Status| it.state != forge::StatusState::Success;
+        self.forge == Kind::GitLab && self.is_open() && self.posted.statuses.values().any(blocks)
+    }
 }
 
 fn digest(text: &str) -> String {

@@ -130,3 +130,31 @@ fn what_an_expired_token_could_not_send_arrives_once_it_is_replaced() {
     pull.reaches(PLAN, Check::Success);
     pull.shows("1 planned");
 }
+
+#[test]
+fn jobs_and_looks_wait_ever_longer_for_a_token_that_is_refused() {
+    let (forge, site) = (github(README), Site::sqlite());
+    site.project().write("token", forge.token());
+    let flags = format!("-bind=127.0.0.1 -gh-token-file=token {}", site.repo_config(GATED_RUNS));
+    let server = site.server(&flags).on(&forge).without("ATLANTIS_GH_TOKEN").start();
+    forge.send_webhooks_to(server.port);
+    shut_gate(&site);
+    let queued = change(&forge, "queued", &["a"]);
+    wait_for(&site, "runs");
+    queued.comment(AUTHOR, "atlantis plan");
+    wait_until("the second job", || server.jobs(&queued).len() == 2);
+
+    let started = Instant::now();
+    site.project().write("token", "expired");
+    open_gate(&site);
+    let unread = change(&forge, "unread", &["b"]);
+    let refusals = |pull: &Pull| {
+        let (path, all) = (format!("/pulls/{}", pull.number), forge.requests());
+        let refused = all.iter().filter(|it| it.header("authorization").ends_with("expired"));
+        refused.filter(|it| it.path.ends_with(&path)).count()
+    };
+    let counts = || [refusals(&queued), refusals(&unread)];
+    queued.until("a fifth try", || counts().iter().any(|it| *it >= 5).then_some(()));
+    assert!(started.elapsed() >= Duration::from_secs(1 + 2 + 4 + 8));
+    queued.until("both", || counts().iter().all(|it| *it >= 5).then_some(()));
+}

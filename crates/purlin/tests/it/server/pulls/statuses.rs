@@ -107,3 +107,63 @@ fn a_status_without_a_result_passes_only_if_its_project_is_unaffected() {
         pull.says(&name(id), Check::Pending, "Not planned.");
     }
 }
+
+#[test]
+fn the_status_of_a_project_that_is_gone_passes() {
+    let yaml = "version: 3\nprojects:\n- {name: a, dir: a, branch: /^main$/}\n- dir: b\n";
+    let (forge, site) = (github(&[("atlantis.yaml", yaml)]), Site::sqlite());
+    let _server = site.serve(&forge, "");
+    let pull = planned(&forge, "topic", &["a", "b"]);
+    let name = format!("{PLAN}: a");
+    pull.says(&name, Check::Success, "Planned.");
+    forge.push("next", README);
+    pull.retarget("next");
+    pull.says(&name, Check::Success, "does not affect it");
+    pull.says(PLAN, Check::Success, "1/1");
+}
+
+#[test]
+fn a_deleted_projects_status_passes_only_once_it_is_destroyed() {
+    let (forge, site) = (github(README), Site::sqlite());
+    let _server = site.serve(&forge, "");
+    let first = planned(&forge, "first", &["a"]);
+    apply(&first);
+    first.merge();
+    forge.remove("second", &["a"]);
+    let pull = forge.open_branch("second", "Remove a");
+    pull.shows("would be orphaned");
+    let plan_destroy = || {
+        pull.comment(AUTHOR, "atlantis plan -p a -- -destroy");
+        pull.says(OWN_PLAN, Check::Success, "Planned.");
+    };
+    plan_destroy();
+    pull.comment(AUTHOR, "atlantis plan");
+    pull.says(PLAN, Check::Success, "0/0");
+    pull.says(OWN_PLAN, Check::Pending, "Not planned.");
+
+    plan_destroy();
+    pull.comment(AUTHOR, "atlantis apply -p a");
+    pull.says(OWN_APPLY, Check::Success, "Applied.");
+    pull.comment(AUTHOR, "atlantis plan");
+    pull.says(OWN_APPLY, Check::Success, "does not affect it");
+}
+
+#[test]
+fn a_later_pipeline_gets_the_statuses_too() {
+    for (webhooks, flags) in [(Webhooks::Sent, "-pull-poll=1h"), (Webhooks::Lost, "-pull-poll=1s")]
+    {
+        let (forge, site) = (Forge::start(Kind::GitLab, README).unwrap(), Site::sqlite());
+        let _server = site.serve(&forge, flags);
+        let pull = planned(&forge, "topic", &["a"]);
+        let before = pull.statuses();
+        assert_eq!(before[APPLY].state, Check::Pending);
+
+        forge.set_webhooks(webhooks);
+        pull.run_pipeline();
+        pull.until("the same statuses", || {
+            let mut after = pull.statuses();
+            (after.remove("tests").is_some() && after == before).then_some(())
+        });
+        apply(&pull);
+    }
+}
