@@ -125,6 +125,11 @@ impl Text {
         }
     }
 
+    /// Like [`Text::argument`], for a variable's default, which cannot call a function.
+    pub(crate) fn constant(&self) -> String {
+        if self.ends_line() { self.argument() } else { self.inline() }
+    }
+
     fn template(&self, escape: fn(&str) -> String) -> String {
         let mut template = String::new();
         for (at, part) in self.0.iter().enumerate() {

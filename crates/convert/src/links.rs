@@ -110,7 +110,7 @@ impl Linker<'_> {
         let resource = &self.resources[at];
         let Some(draft) = resource.drafts.first() else { return Links::default() };
         let mut links = Links::default();
-        let mut referred_to = BTreeSet::new();
+        let (declared, mut referred_to) = (self.converted_dependencies(at), BTreeSet::new());
         let mut space = DfsSpace::default();
         for name in &resource.triggers {
             let Ok(targets) = self.targets(resource, name) else {
@@ -128,11 +128,14 @@ impl Linker<'_> {
                     "is applied later"
                 } else {
                     self.graph.update_edge(here, there, ());
+                    // A reference to one copy waits for that alone, and `depends_on` for all.
+                    let gives_order = other.drafts.len() == 1
+                        && (target.key.is_none() || !declared.contains(&target.at));
                     // Another type is compared with its machine by every plan, and needs only the order.
                     let reference = reference(other, target.key);
                     if draft.trigger_argument.is_some() && !links.triggers.contains(&reference) {
                         links.triggers.push(reference);
-                        referred_to.extend((other.drafts.len() == 1).then_some(target.at));
+                        referred_to.extend(gives_order.then_some(target.at));
                     }
                     continue;
                 };

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use purlin_syntax::Diagnostic;
 
 use crate::Converter;
-use crate::hcl::{self, Block, Names};
+use crate::hcl::{self, Block, Names, Text};
 use crate::report::Failure;
 use crate::resource::{Draft, Resource};
 use crate::scope::{Level, Scope};
@@ -76,7 +76,7 @@ impl Converter {
                     Err(node.invalid(format!("Its recipe needs the input \"{}\".", input.name)))?
                 }
             };
-            call.set(&input.variable, self.input_value(&input.kind, &value)?);
+            call.set(&input.variable, self.input_value(&input.kind, &value)?.argument());
         }
         for unknown in given.iter().flat_map(Node::unread) {
             self.report.left_out(unknown, "The recipe has no such input.");
@@ -185,7 +185,7 @@ impl Converter {
             .set("type", kind);
         // A default cannot refer to anything, so each call passes one that is a template.
         if let Some(default) = input.default.as_ref().filter(|default| !is_template(default)) {
-            let value = self.input_value(&input.kind, default);
+            let value = self.input_value(&input.kind, default).map(|value| value.constant());
             block.set_some("default", self.report.take(default, value));
         }
         if let Some((condition, expected)) = rule {
@@ -196,12 +196,13 @@ impl Converter {
         Ok(block.to_string())
     }
 
-    fn input_value(&mut self, kind: &Kind, value: &Node) -> Result<String, Failure> {
+    fn input_value(&mut self, kind: &Kind, value: &Node) -> Result<Text, Failure> {
         let text = self.template(value)?;
         Ok(match (kind, text.as_literal()) {
-            (Kind::Bool, Some(_)) => value.flag()?.to_string(),
+            (Kind::Bool, Some(_)) => Text::typed_code(value.flag()?.to_string()),
             (Kind::Int { min, max }, Some(_)) => {
-                value.integer(min.unwrap_or(i64::MIN), max.unwrap_or(i64::MAX))?.to_string()
+                let number = value.integer(min.unwrap_or(i64::MIN), max.unwrap_or(i64::MAX))?;
+                Text::typed_code(number.to_string())
             }
             (Kind::Path, Some(path)) if !path.starts_with('/') => {
                 Err(value.invalid("It must be an absolute path."))?
@@ -211,7 +212,7 @@ impl Converter {
             {
                 Err(value.invalid(format!("It must be one of: {}.", choices.join(", "))))?
             }
-            _ => text.argument(),
+            _ => text,
         })
     }
 }

@@ -19,11 +19,15 @@ impl Converter {
                     "Purlin supervises no process. Write a unit file and a machine_service.";
                 return Err(Failure::Unsupported(reason.into()));
             }
+            timeout = node.take("timeout").map(|it| it.integer(1, i32::MAX.into())).transpose()?;
             if let Some(gate) = (mode == "dispatch").then(|| node.take("quality_gate")).flatten() {
+                // A timeout's shell lacks `-e`, and would run the command after a failed gate.
+                let (before, after) = timeout.map_or(("", ""), |_| ("set -e\n", "set +e\n"));
+                script.push_str(before);
                 self.stage(&gate, "The quality gate", true, &mut script)?;
+                script.push_str(after);
             }
             script.push(&self.template(&node.require("command")?)?);
-            timeout = node.take("timeout").map(|it| it.integer(1, i32::MAX.into())).transpose()?;
         }
         for (at, stage) in stages.iter().enumerate() {
             let name = stage.take_text("name")?.unwrap_or_else(|| at.to_string());

@@ -55,7 +55,7 @@ impl Variables {
         let block = Block::new("variable", &[&name])
             .set_some("description", description.as_deref().map(hcl::quote))
             .set("type", "string")
-            .set_some("default", default.as_deref().map(|text| Text::literal(text).argument()))
+            .set_some("default", default.as_deref().map(|text| Text::literal(text).constant()))
             .set_some("sensitive", is_sensitive.then_some(true))
             .to_string();
         self.blocks.push(block);

@@ -1,8 +1,10 @@
 //! Each type, and what all types share.
 
+use std::process::Command;
+
 use expect_test::expect;
 
-use crate::{ONE_MACHINE, check, check_resources};
+use crate::{ONE_MACHINE, check, check_resources, convert};
 
 #[test]
 fn files() {
@@ -306,6 +308,36 @@ fn tasks() {
 }
 
 #[test]
+fn a_failed_gate_stops_a_task_with_a_timeout() {
+    let run = |gate: &str| {
+        let main = format!(
+            "{ONE_MACHINE}resources:
+  t: {{type: task, machine: a, task_mode: dispatch, timeout: 9, command: 'false; echo ran',
+    quality_gate: {{command: '{gate}'}}}}"
+        );
+        let module = &convert(&main).unwrap().files["modules/machine/main.tf"];
+        assert!(module.contains(r#"interpreter = ["bash"]"#), "{module}");
+        let script = module.split("EOT\n").nth(1).unwrap();
+        let output = Command::new("bash").args(["-c", script]).output().unwrap();
+        (output.status.success(), String::from_utf8(output.stdout).unwrap())
+    };
+    assert_eq!(run("false; true"), (true, "ran\n".to_owned()));
+    assert_eq!(run("true; false"), (false, String::new()));
+}
+
+#[test]
+fn a_trigger_by_one_copy_keeps_the_dependency_on_the_others() {
+    let main = format!(
+        "{ONE_MACHINE}resources:
+  conf: {{type: file, machine: a, path: '/c/{{{{index}}}}', count: 2}}
+  load: {{type: task, machine: a, command: load, depends_on: [conf], triggers: [conf-0]}}"
+    );
+    let module = &convert(&main).unwrap().files["modules/machine/main.tf"];
+    assert!(module.contains("triggers = [machine_file.conf[0]]"), "{module}");
+    assert!(module.contains("depends_on = [machine_file.conf]"), "{module}");
+}
+
+#[test]
 fn copies_and_links_to_them() {
     check_resources(
         r#"resources:
@@ -345,7 +377,7 @@ fn copies_and_links_to_them() {
 
               triggers = [machine_file.conf[each.key]]
 
-              depends_on = [machine_directory.shard]
+              depends_on = [machine_directory.shard, machine_file.conf]
             }
 
             resource "machine_exec" "first" {

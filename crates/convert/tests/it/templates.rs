@@ -74,6 +74,18 @@ fn a_resource_whose_condition_is_broken_is_left_out() {
 }
 
 #[test]
+fn a_default_of_several_lines_calls_no_function() {
+    let main = r#"params: {motd: "a\nb"}
+resources: {r: {type: recipe, machine: a, recipe: site}}
+--- recipes/site.yaml
+recipe: {inputs: {motd: {type: string, default: "a\nb"}}}"#;
+    let files = convert(&format!("{ONE_MACHINE}{main}")).unwrap().files;
+    for name in ["variables.tf", "modules/site/variables.tf"] {
+        assert!(files[name].contains(r#"default = "a\nb""#), "{}", files[name]);
+    }
+}
+
+#[test]
 fn values_from_outside_become_variables() {
     let main = r#"params: {count: 3, ratio: 1.10, country: no, list: [1], my-key: ''}
 data:
