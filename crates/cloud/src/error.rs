@@ -7,6 +7,8 @@ use purlin_net::{Reply, StatusCode};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use crate::clock;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Codes that ask for another try under a status that does not, beside those of all AWS services.
@@ -77,6 +79,9 @@ impl Error {
         {
             message = format!("{message} (the bucket is in the region {})", quote(region));
         }
+        if let Some(clause) = clock::skew(reply, &code).and_then(clock::describe) {
+            message = format!("{message} ({clause})");
+        }
         let passing = [PASSING_CODES, THROTTLING_ERRORS, TRANSIENT_ERRORS];
         let is_transient =
             reply.is_transient() || passing.iter().any(|it| it.contains(&code.as_str()));
@@ -130,6 +135,30 @@ impl std::error::Error for Error {}
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wrong_clock_is_named_where_it_can_be_the_cause() {
+        for (code, minutes, ending) in [
+            (
+                "AuthenticationFailed",
+                20,
+                "(this machine's clock is 20 minutes behind the server's)",
+            ),
+            ("RequestTimeTooSkewed", -90, "is 90 minutes ahead of the server's)"),
+            ("SignatureDoesNotMatch", 1, "SignatureDoesNotMatch"),
+            ("AccessDenied", 20, "AccessDenied"),
+        ] {
+            let date = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(minutes);
+            let date = date.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
+            let error = Error::of_reply(&Reply {
+                status: StatusCode::FORBIDDEN,
+                url: "https://example.com/".parse().unwrap(),
+                headers: [(http::header::DATE, date.parse().unwrap())].into_iter().collect(),
+                body: format!("<Error><Code>{code}</Code></Error>").into(),
+            });
+            assert!(error.message.ends_with(ending), "{error}");
+        }
+    }
 
     #[test]
     fn each_service_is_understood() {

@@ -6,6 +6,7 @@
 pub mod aws;
 pub mod azure;
 mod cached;
+mod clock;
 mod error;
 pub mod google;
 mod host;

@@ -13,7 +13,15 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 
 /// One attempt. Any status but a success is an error.
 pub(crate) async fn send(http: &Client, request: &Request) -> Result<Reply> {
-    let reply = http.fetch(request, LARGEST_ANSWER, Retry::NEVER).await?;
+    successful(exchange(http, request).await?)
+}
+
+/// One attempt. The status can be any.
+pub(crate) async fn exchange(http: &Client, request: &Request) -> Result<Reply> {
+    Ok(http.fetch(request, LARGEST_ANSWER, Retry::NEVER).await?)
+}
+
+pub(crate) fn successful(reply: Reply) -> Result<Reply> {
     if reply.status.is_success() { Ok(reply) } else { Err(Error::of_reply(&reply)) }
 }
 

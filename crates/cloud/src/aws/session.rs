@@ -1,5 +1,6 @@
 //! What the settings, the environment and the shared files say together, and signing with it.
 
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use aws_config::profile::ProfileSet;
@@ -9,11 +10,12 @@ use aws_sigv4::http_request::{
     UriPathNormalizationMode, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
+use jiff::SignedDuration;
 use purlin_net::{Reply, Request, Trust};
 
 use super::{Service, Settings, shared_files};
 use crate::host::given;
-use crate::{Error, Host, Result, wire};
+use crate::{Error, Host, Result, clock, wire};
 
 pub(super) struct Session {
     pub settings: Settings,
@@ -21,6 +23,8 @@ pub(super) struct Session {
     pub profiles: ProfileSet,
     pub region: String,
     pub http: purlin_net::Client,
+    /// The seconds by which AWS's clock has been found to be ahead of ours.
+    skew: AtomicI64,
 }
 
 impl Session {
@@ -49,7 +53,8 @@ impl Session {
             None => Trust::System,
         };
         let http = purlin_net::Client::new(options);
-        Ok(Self { settings: settings.clone(), host: host.clone(), profiles, region, http })
+        let skew = AtomicI64::default();
+        Ok(Self { settings: settings.clone(), host: host.clone(), profiles, region, http, skew })
     }
 
     /// Whether a switch is on in the environment or else in the profile.
@@ -58,14 +63,38 @@ impl Session {
         text.is_some_and(|text| text.eq_ignore_ascii_case("true"))
     }
 
-    /// One attempt.
+    /// One attempt, unless it is refused for its time: then it is signed again by the server's.
     pub(super) async fn send(
         &self,
         service: Service,
         region: &str,
         credentials: Credentials,
-        mut request: Request,
+        request: Request,
     ) -> Result<Reply> {
+        let sign = |skew: SignedDuration| {
+            let (now, gap) = (SystemTime::now(), skew.unsigned_abs());
+            let time = if skew.is_negative() { now - gap } else { now + gap };
+            Self::sign(service, region, credentials.clone(), time, request.clone())
+        };
+        let assumed = SignedDuration::from_secs(self.skew.load(Relaxed));
+        let reply = wire::exchange(&self.http, &sign(assumed)?).await?;
+        if !reply.status.is_success()
+            && let Some(skew) = clock::skew(&reply, Error::of_reply(&reply).code())
+            && (skew - assumed).abs() > clock::TOLERANCE
+        {
+            self.skew.store(skew.as_secs(), Relaxed);
+            return wire::send(&self.http, &sign(skew)?).await;
+        }
+        wire::successful(reply)
+    }
+
+    fn sign(
+        service: Service,
+        region: &str,
+        credentials: Credentials,
+        time: SystemTime,
+        mut request: Request,
+    ) -> Result<Request> {
         let mut settings = SigningSettings::default();
         let mut url = request.url.to_string();
         if service == Service::S3 {
@@ -84,7 +113,7 @@ impl Session {
             .identity(&identity)
             .region(region)
             .name(service.name())
-            .time(SystemTime::now())
+            .time(time)
             .settings(settings)
             .build()
             .map_err(|cause| unsignable(&cause))?;
@@ -103,6 +132,6 @@ impl Session {
         for (name, value) in signed.output().headers() {
             request = request.secret_header(name, value);
         }
-        wire::send(&self.http, &request).await
+        Ok(request)
     }
 }

@@ -331,3 +331,24 @@ fn a_write_that_timed_out_is_repeated_with_its_condition() {
     let writes = Vec::from_iter(account.front.requests().into_iter().filter(is_write));
     assert_eq!(writes[1].header("if-none-match"), "*");
 }
+
+#[test]
+fn a_wrong_clock_is_corrected_by_the_servers_or_else_named() {
+    let Some(account) = Account::new("skewed") else { return };
+    let refusal = || {
+        let body = "<Error><Code>RequestTimeTooSkewed</Code></Error>";
+        Answer { status: 403, ..Answer::bytes(body) }
+            .header("Date", "Thu, 01 Jan 2099 12:30:00 GMT")
+    };
+    let is_late = |request: &Seen| !request.header("x-amz-date").starts_with("20990101T12");
+    account.front.handle("/", move |request| is_late(request).then(refusal));
+    let trial = account.doubly_locked("state");
+    trial.purlin("init").succeeds();
+    let before = account.front.requests().len();
+    trial.purlin(APPLY).succeeds().hides("Warning");
+    let requests = account.front.requests().split_off(before);
+    assert!(requests.iter().filter(|it| is_late(it)).count() < requests.len() / 3);
+
+    account.front.handle("/", move |_| Some(refusal()));
+    trial.purlin("plan").fails_with("clock");
+}
