@@ -46,6 +46,12 @@ impl Azurite {
         server
     }
 
+    /// Changes one of a blob's components, such as `lease` or `metadata`.
+    pub fn put(&self, blob: &str, component: &str, headers: &[(&str, &str)]) {
+        let target = format!("/{ACCOUNT}/{CONTAINER}/{blob}?comp={component}&{SAS}");
+        self.0.ask("PUT", &target, headers, b"");
+    }
+
     /// The XML that lists the blobs with this prefix, with their snapshots and metadata.
     pub fn list(&self, prefix: &str) -> String {
         let target = format!(

@@ -1,6 +1,7 @@
 //! The `azurerm` backend: a blob for each workspace, locked by a lease on it.
 //!
-//! The lease's ID is the lock's, and the blob's metadata says who holds it.
+//! The lease's ID is the lock's, and the blob's metadata says who holds it. Azure never tells a
+//! lease's ID, so one without that label gets a made-up ID, by which `force-unlock` breaks it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +16,8 @@ use purlin_net::{Method, Reply, Request};
 use purlin_syntax::Diagnostic;
 
 use super::cloud::{
-    self, conflicting, decode_lock, encode_lock, held_by, not_unlocked, overtaken, unusable,
+    self, conflicting, decode_lock, encode_lock, held_by, lock_vanished, not_unlocked, overtaken,
+    unusable,
 };
 use crate::remote::{
     Lock, Replaces, Shelf, Store, StoreError, StoreResult, StoreType, Stored, Write,
@@ -73,6 +75,7 @@ const DECLARED: &[Setting] = &[
 const WORKSPACE_MARK: &str = "env:";
 const LOCK_METADATA: &str = "x-ms-meta-terraformlockid";
 const LEASE: &str = "x-ms-lease-id";
+const UNLABELLED: &str = "unlabelled-";
 const DEFAULT_TIMEOUT_SECONDS: u32 = 300;
 /// An apply writes about once a second, and snapshots stay until someone deletes them.
 const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(20);
@@ -258,7 +261,7 @@ impl<'a> Blob<'a> {
         }
         match acquired {
             Err(error) if error.status() == Some(409) && error.code().starts_with("Lease") => {
-                return Ok(held_by(self.properties().await?.as_ref().and_then(holder)));
+                return Ok(held_by(Some(self.lessee().await?)));
             }
             acquired => acquired?.ok_or_else(overtaken)?,
         };
@@ -268,18 +271,42 @@ impl<'a> Blob<'a> {
         let labelled =
             async { leased.label(leased.properties().await?.as_ref(), Some(&text)).await }.await;
         if labelled.is_err() {
-            // Nobody could learn the ID of a lease with no label, to end it.
+            // OpenTofu cannot end a lease with no label.
             let _ = leased.release().await;
         }
         labelled.map(|()| Lock::Taken(info.id.clone()))
     }
 
+    /// Who holds the lease that another has.
+    async fn lessee(&self) -> StoreResult<LockInfo> {
+        let properties = self.properties().await?.filter(is_leased).ok_or_else(lock_vanished)?;
+        if let Some(holder) = holder(&properties) {
+            // A label outlasts a lease that was broken by hand.
+            let as_holder = self.request(Method::HEAD, &[]).await?.header(LEASE, &holder.id);
+            match self.store.container.send(as_holder).await {
+                Err(error) if matches!(error.status(), Some(400 | 412)) => {}
+                _ => return Ok(holder),
+            }
+        }
+        Ok(LockInfo {
+            id: made_up_id(&properties),
+            path: purlin_net::redact(&properties.url),
+            info: "The blob has a lease that does not say who holds it.".to_owned(),
+            ..LockInfo::default()
+        })
+    }
+
     async fn unlock(self, id: &'a str) -> StoreResult<()> {
-        let properties = self
-            .properties()
-            .await?
-            .filter(|reply| reply.header("x-ms-lease-status") == Some("locked"));
+        let properties = self.properties().await?.filter(is_leased);
         let properties = properties.ok_or_else(|| not_unlocked(None))?;
+        if id == made_up_id(&properties) {
+            let request = self.lease_action("break").await?.header("x-ms-lease-break-period", "0");
+            let version = properties.header("etag").unwrap_or_default();
+            return self.change(request.header("if-match", version)).await;
+        }
+        if id.starts_with(UNLABELLED) {
+            return Err(not_unlocked(Some(&self.lessee().await?.id)));
+        }
         // The label may be gone already, after an attempt that got no further.
         if let Some(holder) = holder(&properties).filter(|holder| holder.id != id) {
             return Err(not_unlocked(Some(&holder.id)));
@@ -354,6 +381,16 @@ fn with_metadata(mut request: Request, properties: Option<&Reply>) -> Request {
         .filter(|(name, _)| name.as_str().starts_with("x-ms-meta-"));
     request.headers.extend(metadata.map(|(name, value)| (name.clone(), value.clone())));
     request
+}
+
+fn is_leased(properties: &Reply) -> bool {
+    properties.header("x-ms-lease-status") == Some("locked")
+}
+
+/// It holds the blob's version, so it no longer fits once a live run has labelled its lease.
+fn made_up_id(properties: &Reply) -> String {
+    let version = properties.header("etag").unwrap_or_default();
+    UNLABELLED.chars().chain(version.chars().filter(char::is_ascii_alphanumeric)).collect()
 }
 
 fn holder(properties: &Reply) -> Option<LockInfo> {

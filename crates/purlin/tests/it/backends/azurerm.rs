@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use purlin_testkit::azurite::{ACCOUNT, Azurite, CONTAINER, KEY, SAS, TOKEN};
 use purlin_testkit::server::{Answer, Server};
 use serde_json::json;
@@ -83,6 +83,47 @@ fn passes_the_suite() {
 fn either_program_forces_open_the_lock_of_the_other() {
     let Some(front) = Azurite::shared().map(Azurite::front) else { return };
     locks_are_forced_open_across(&trial(&front, "forced", &format!("access_key = \"{KEY}\"")));
+}
+
+#[test]
+fn a_lease_with_no_label_or_an_old_one_is_forced_open_too() {
+    const LEASE: &str = "11111111-1111-4111-8111-111111111111";
+    let Some(azurite) = Azurite::shared() else { return };
+    let front = azurite.front();
+    let trial = trial(&front, "unlabelled", &format!("access_key = \"{KEY}\""));
+    trial.purlin("init").succeeds();
+    let lease = || {
+        let headers = [
+            ("x-ms-lease-action", "acquire"),
+            ("x-ms-lease-duration", "-1"),
+            ("x-ms-proposed-lease-id", LEASE),
+        ];
+        azurite.put("unlabelled", "lease", &headers);
+    };
+    let label = |id: &str| {
+        let text = BASE64_STANDARD.encode(json!({ "ID": id }).to_string());
+        let headers = [("x-ms-lease-id", LEASE), ("x-ms-meta-terraformlockid", &*text)];
+        azurite.put("unlabelled", "metadata", &headers);
+    };
+    let shown = || {
+        let refusal = trial.purlin("plan").fails_with("Lock Info").stderr;
+        refusal.rsplit(" ID:").next().unwrap().split_whitespace().next().unwrap().to_owned()
+    };
+    let unlock = |id: &str| trial.purlin(&format!("force-unlock -force {id}"));
+
+    lease();
+    unlock(&shown()).succeeds();
+    trial.purlin(APPLY).succeeds();
+
+    // Its holder was alive, and had only just begun.
+    lease();
+    let early = shown();
+    label(LEASE);
+    unlock(&early).fails_with(LEASE);
+
+    label("22222222-2222-4222-8222-222222222222");
+    unlock(&shown()).succeeds();
+    trial.run("tofu", NO_CHANGES).succeeds();
 }
 
 #[test]
