@@ -102,9 +102,15 @@ fn marker(object: &Object) -> String {
     format!("{MARKER}{}", object.required("name").trim())
 }
 
-/// To cron, a bare `%` ends the command.
+/// To cron, a `%` ends the command unless a backslash escapes it, which a pair of them does not.
 fn escape(command: &str) -> String {
-    command.trim().replace(r"\%", "%").replace('%', r"\%")
+    let (mut line, mut is_escaped) = (String::new(), false);
+    for c in command.trim().chars() {
+        line.extend((c == '%' && !is_escaped).then_some('\\'));
+        line.push(c);
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    line
 }
 
 fn is_schedule(text: &str) -> bool {
@@ -181,5 +187,10 @@ mod tests {
             assert_eq!(split_job(line), None, "{line}");
         }
         assert_eq!(escape("date +%F +\\%T\n"), "date +\\%F +\\%T");
+    }
+
+    #[test]
+    fn no_run_of_backslashes_leaves_a_percent_sign_bare() {
+        assert_eq!(escape(r"%% \%% \\% \\\% \a%"), r"\%\% \%\% \\\% \\\% \a\%");
     }
 }

@@ -8,13 +8,16 @@ use super::{Change, Job, Resource, required_unless_absent};
 use crate::arguments::{Argument, Role::*, Rule, is_line};
 use crate::failure::Outcome;
 use crate::files::{self, Lines, Permissions, path_of};
-use crate::host::{Host, quote, quote_all};
+use crate::host::{Host, Stage, quote, quote_all};
 use crate::object::Object;
 
 const FSTAB: &str = "/etc/fstab";
 const COLUMNS: [&str; 4] = ["source", "path", "fstype", "options"];
-/// The options that the kernel reports as they were given, so that a remount by hand shows.
-const VISIBLE_OPTIONS: [&str; 4] = ["ro", "noexec", "nosuid", "nodev"];
+/// The options that the kernel reports as they were given, so that a remount by hand shows. Each
+/// has its opposite.
+const VISIBLE_OPTIONS: [[&str; 2]; 4] =
+    [READ_ONLY, ["noexec", "exec"], ["nosuid", "suid"], ["nodev", "dev"]];
+const READ_ONLY: [&str; 2] = ["ro", "rw"];
 
 const FIELD: Rule = Rule::Custom(
     |text| is_line(text) && text.starts_with(|c| c != '#'),
@@ -82,10 +85,11 @@ impl Resource for Mount {
         let [source, _, fstype, options] = &wanted;
         let umount = format!("umount -- {}", quote(path));
         let mount = [
-            format!("mkdir -p -- {}", quote(path)),
+            make_mount_point(&wanted),
             format!("mount {}", quote_all(["-t", fstype, "-o", options, "--", source, path])),
         ];
-        let steps = match (live, planned.text("state") == Some("mounted")) {
+        let is_wanted = planned.text("state") == Some("mounted");
+        let steps = match (live, is_wanted) {
             (None, false) => Vec::new(),
             (None, true) => mount.into(),
             (Some(_), false) => vec![umount],
@@ -97,7 +101,7 @@ impl Resource for Mount {
                     [umount].into_iter().chain(mount).collect()
                 }
                 Some(listed) if *listed == wanted && has_options(&live, &wanted) => Vec::new(),
-                None if !could_be(&live, &wanted) => {
+                None if !could_be(host, &live, &wanted).await? => {
                     let cause = format!("{} ({}) is mounted there already.", live[0], live[2]);
                     return Err(host.cannot("mount", &cause).at("path"));
                 }
@@ -109,6 +113,10 @@ impl Resource for Mount {
             },
         };
         host.change(&steps, "mount").await?;
+        if is_wanted && has_option(&wanted, "nofail") && mounted(host, planned).await?.is_none() {
+            let cause = "Nothing was mounted. With nofail, mount passes over a missing source.";
+            return Err(host.cannot("mount", cause).at("source"));
+        }
 
         if listed.as_ref() != Some(&wanted) {
             let old = place.map(|place| String::from_utf8_lossy(&fstab.lines[place]).into_owned());
@@ -132,6 +140,17 @@ impl Resource for Mount {
         fstab.lines.retain(|line| entry_at(line, path_of(object)).is_none());
         if fstab.lines.len() < count { save(host, fstab).await } else { Ok(()) }
     }
+}
+
+/// A file can be bound only onto a file.
+fn make_mount_point(entry: &Entry) -> String {
+    let [source, path, parent] = [&*entry[0], &*entry[1], files::parent(&entry[1])].map(quote);
+    let directory = format!("mkdir -p -- {path}");
+    if !is_bind(entry) {
+        return directory;
+    }
+    let file = format!("mkdir -p -- {parent} && {{ [ -e {path} ] || touch -- {path}; }}");
+    format!("if [ -e {source} ] && [ ! -d {source} ]; then {file}; else {directory}; fi")
 }
 
 /// Until it is reloaded, systemd goes by the old lines, and mounts or unmounts as they say.
@@ -163,18 +182,35 @@ fn has_option(entry: &Entry, option: &str) -> bool {
     entry[3].split(',').any(|it| it == option)
 }
 
+fn is_bind(entry: &Entry) -> bool {
+    has_option(entry, "bind") || has_option(entry, "rbind")
+}
+
+/// Whether an option is on, if the entry has it or its opposite. The last one counts.
+fn setting(entry: &Entry, pair: [&str; 2]) -> Option<bool> {
+    entry[3].rsplit(',').find(|it| pair.contains(it)).map(|it| it == pair[0])
+}
+
 fn has_options(live: &Entry, listed: &Entry) -> bool {
-    let is_kept = |option: &&str| !has_option(listed, option) || has_option(live, option);
-    let is_always_read_only = ["iso9660", "squashfs", "erofs"].contains(&&*live[2]);
-    VISIBLE_OPTIONS.iter().all(is_kept)
-        && (!has_option(live, "ro") || has_option(listed, "ro") || is_always_read_only)
+    let is_on = |entry: &Entry, pair| setting(entry, pair) == Some(true);
+    let may_be_read_only = ["iso9660", "squashfs", "erofs"].contains(&&*live[2])
+        // Unless told otherwise, a bind mount is as read-only as its source.
+        || setting(listed, READ_ONLY).unwrap_or_else(|| is_bind(listed));
+    VISIBLE_OPTIONS.into_iter().all(|pair| !is_on(listed, pair) || is_on(live, pair))
+        && (!is_on(live, READ_ONLY) || may_be_read_only)
 }
 
 /// Whether a mount that fstab lacks can be the wanted one. Devices have too many names to compare.
-fn could_be(live: &Entry, wanted: &Entry) -> bool {
-    ["auto", "none"].contains(&&*wanted[2])
-        || wanted[2].starts_with("fuse")
-        || live[2].starts_with(&wanted[2])
+async fn could_be(host: &Arc<Host>, live: &Entry, wanted: &Entry) -> Outcome<bool> {
+    if is_bind(wanted) {
+        let test = format!("[ {} -ef {} ]", quote(&wanted[0]), quote(&wanted[1]));
+        return Ok(host.script(Stage::Look, test).await?.status == 0);
+    }
+    Ok(wanted[2].split(',').any(|fstype| {
+        ["auto", "none"].contains(&fstype)
+            || fstype.starts_with("fuse")
+            || live[2].starts_with(fstype)
+    }))
 }
 
 const ESCAPES: [(&str, &str); 4] =
@@ -184,9 +220,20 @@ fn escape(field: &str) -> String {
     ESCAPES.iter().fold(field.to_owned(), |text, (plain, escaped)| text.replace(plain, escaped))
 }
 
+/// Any byte may be written in octal, and the kernel does that to a `#` too.
 fn unescape(field: &str) -> String {
-    let escapes = ESCAPES.iter().rev();
-    escapes.fold(field.to_owned(), |text, (plain, escaped)| text.replace(escaped, plain))
+    let mut pieces = field.split('\\');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let digits = piece.get(..3).filter(|it| !it.starts_with('+'));
+        let (byte, rest) = match digits.and_then(|it| u8::from_str_radix(it, 8).ok()) {
+            Some(byte) => (byte, &piece[3..]),
+            None => (b'\\', piece),
+        };
+        bytes.push(byte);
+        bytes.extend(rest.bytes());
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cfg(test)]
@@ -200,5 +247,26 @@ mod tests {
         let entry = ["tmpfs", path, "tmpfs", "defaults"].map(str::to_owned);
         assert_eq!(entry_at(line.as_bytes(), path), Some(entry));
         assert_eq!(entry_at(format!("#{line}").as_bytes(), path), None);
+    }
+
+    #[test]
+    fn every_octal_escape_is_read() {
+        assert_eq!(unescape(r"sshfs\043a\303\251\134040\9\"), r"sshfs#aé\040\9\");
+    }
+
+    #[test]
+    fn options_are_compared_as_mount_reads_them() {
+        let entry = |options| ["a", "/b", "ext4", options].map(str::to_owned);
+        for (live, listed, is_same) in [
+            ("rw,nodev", "ro,noexec,nodev,exec,rw", true),
+            ("rw", "rw,ro", false),
+            ("ro", "ro,rw", false),
+            ("rw", "exec,noexec", false),
+            ("ro", "defaults", false),
+            ("ro", "bind", true),
+            ("ro", "bind,rw", false),
+        ] {
+            assert_eq!(has_options(&entry(live), &entry(listed)), is_same, "{live} for {listed}");
+        }
     }
 }

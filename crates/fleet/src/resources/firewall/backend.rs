@@ -18,6 +18,9 @@ const ACTIONS: [[&str; 3]; 3] =
 /// bring the exception to it. It matches only the packet that opens one.
 const IPTABLES_OPENING: &str = " --tcp-flags SYN,ACK SYN";
 const NFT_OPENING: &str = " tcp flags & (syn | ack) == syn";
+/// iptables does not list a source that covers a whole version of IP, so the comment holds it,
+/// after a sign that no name has.
+const BEFORE_SOURCE: char = '#';
 const NFT_CHAIN: &str = "inet purlin input";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +85,8 @@ impl Chain {
     fn of_iptables(program: &'static str, text: &str) -> Self {
         let rules = text.lines().filter_map(|line| line.strip_prefix("-A PURLIN ")).zip(1..);
         let entry = |(rule, handle)| {
-            let (name, rest) = split_comment(rule, "-m comment --comment ");
+            let (comment, rest) = split_comment(rule, "-m comment --comment ");
+            let (name, unlisted) = comment.split_once(BEFORE_SOURCE).unwrap_or((&comment, ""));
             let rest = rest.replace(IPTABLES_OPENING, "");
             let known = ["-s", "-p", "-m", "--dport", "-j", "--reject-with"];
             let words: Vec<_> = rest.split_whitespace().collect();
@@ -93,11 +97,11 @@ impl Chain {
                     ports: parse_ports(after("--dport")?)?,
                     protocol: after("-p")?.to_owned(),
                     action: ACTIONS.iter().find(|it| Some(it[1]) == after("-j"))?[0].to_owned(),
-                    from: after("-s").and_then(parse_source),
+                    from: parse_source(after("-s").unwrap_or(unlisted)),
                 })
             };
             let is_plain = words.chunks(2).all(|pair| known.contains(&pair[0]));
-            Entry { name, filter: filter().filter(|_| is_plain), handle }
+            Entry { name: name.to_owned(), filter: filter().filter(|_| is_plain), handle }
         };
         let has = |wanted| text.lines().any(|line| line == wanted);
         let (exists, is_hooked) = (has("-N PURLIN"), has("-A INPUT -j PURLIN"));
@@ -209,10 +213,14 @@ fn action(filter: &Filter, column: usize) -> &'static str {
 
 fn iptables_rule(name: &str, filter: &Filter) -> String {
     let from = filter.from.map(|from| format!("-s {from} ")).unwrap_or_default();
-    let (protocol, ports, name) = (quote(&filter.protocol), filter.ports(':'), quote(name));
+    let comment = match filter.from.filter(|from| from.prefix_len() == 0) {
+        Some(all) => quote(&format!("{name}{BEFORE_SOURCE}{all}")),
+        None => quote(name),
+    };
+    let (protocol, ports) = (quote(&filter.protocol), filter.ports(':'));
     let opening = if filter.refuses_tcp() { IPTABLES_OPENING } else { "" };
     format!(
-        "{from}-p {protocol} --dport {ports}{opening} -m comment --comment {name} -j {}",
+        "{from}-p {protocol} --dport {ports}{opening} -m comment --comment {comment} -j {}",
         action(filter, 1)
     )
 }

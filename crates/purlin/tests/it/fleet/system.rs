@@ -1,6 +1,6 @@
 //! Cron jobs, mounts and firewall rules: each shares a table with entries that are not Purlin's.
 
-use super::{Site, block};
+use super::{APPLY, Site, block};
 
 #[test]
 fn a_cron_job_is_added_repaired_imported_rescheduled_and_removed() {
@@ -49,6 +49,50 @@ fn a_mount_is_made_repaired_imported_changed_and_removed() {
     assert_eq!(site.sh(&format!("({look}) | xargs; ls '/opt/a b'")), "tmpfs 2M size=2m\ndata\n");
     site.apply("");
     assert_eq!(site.sh("! findmnt '/opt/a b'; cat /etc/fstab"), theirs);
+}
+
+#[test]
+fn a_bind_mount_takes_a_file_or_a_read_only_source_and_is_told_from_another() {
+    let Some(site) = Site::new() else { return };
+    site.sh("echo text >/opt/file; mkdir /opt/fixed /opt/taken");
+    site.sh("mount -t tmpfs -o ro tmpfs /opt/fixed; mount -t tmpfs tmpfs /opt/taken");
+    let bind = |name: &str, source: &str, path: &str| {
+        let fixed = "fstype = \"none\"\noptions = \"bind\"";
+        block(&format!("mount.{name}"), &format!("source = {source:?}\npath = {path:?}\n{fixed}"))
+    };
+    site.apply(
+        &(bind("file", "/opt/file", "/opt/new/file") + &bind("fixed", "/opt/fixed", "/opt/view")),
+    );
+    assert_eq!(site.sh("cat /opt/new/file"), "text\n");
+    site.sh("mkdir /opt/plain /opt/adopted; mount --bind /opt/plain /opt/adopted");
+    site.apply(&bind("adopted", "/opt/plain", "/opt/adopted"));
+    site.configure(&bind("taken", "/opt/plain", "/opt/taken"));
+    site.purlin(APPLY).fails_with("is mounted there already");
+}
+
+#[test]
+fn a_missing_device_is_an_error_even_with_nofail() {
+    let Some(site) = Site::new() else { return };
+    let rest = "source = \"/dev/absent\"\nfstype = \"ext4\"\noptions = \"nofail\"";
+    site.configure(&block("mount.it", &format!("path = \"/opt/it\"\n{rest}")));
+    site.purlin(APPLY).fails_with("Nothing was mounted");
+    site.sh("! grep -s /opt/it /etc/fstab");
+}
+
+#[test]
+fn a_firewall_rule_from_a_whole_version_of_ip_settles() {
+    let Some(site) = Site::new() else { return };
+    let rules = ["iptables", "nftables"].map(|backend| {
+        [("four", "0.0.0.0/0"), ("six", "::/0")].map(|(name, from)| {
+            let rest = format!("port = 80\nfrom = \"{from}\"\nbackend = \"{backend}\"");
+            let name = format!("{backend}_{name}");
+            block(&format!("firewall_rule.{name}"), &format!("name = \"{name}\"\n{rest}"))
+        })
+    });
+    site.apply(&rules.concat().concat());
+    site.imports("firewall_rule.iptables_four", "iptables_four");
+    site.apply("");
+    assert_eq!(site.sh("iptables -S PURLIN; ip6tables -S PURLIN"), "-N PURLIN\n".repeat(2));
 }
 
 /// `flush` removes Purlin's rules. Rules are judged by who can connect.
