@@ -81,16 +81,27 @@ fn take_value(tag: u8, reader: &mut Reader) -> Option<Value> {
         (NULL, _) => Value::null(ty),
         (UNKNOWN, _) => Value::unknown(ty),
         (REFINED, _) => Value::unknown(ty).refine(Refinement::take(reader)?),
-        (LIST, Type::List(element)) => Value::list((**element).clone(), Vec::take(reader)?),
-        (SET, Type::Set(element)) => Value::set((**element).clone(), Vec::take(reader)?),
+        (LIST, Type::List(element)) => {
+            Value::list((**element).clone(), elements(element, Vec::take(reader)?)?)
+        }
+        (SET, Type::Set(element)) => {
+            Value::set((**element).clone(), elements(element, Vec::take(reader)?)?)
+        }
         (MAP, Type::Map(element)) => {
             let keys = Vec::<Str>::take(reader)?;
-            let values = reader.items(keys.len())?;
+            let values = elements(element, reader.items(keys.len())?)?;
             Value::map((**element).clone(), keys.into_iter().zip(values))
         }
         (OBJECT, Type::Object(shape)) => Value::object_of(shape, reader.items(shape.len())?),
         _ => return None,
     })
+}
+
+/// The items, if they are all the kind of value that their collection holds.
+fn elements(declared: &Type, items: Vec<Value>) -> Option<Vec<Value>> {
+    let types = std::iter::once(declared).chain(items.iter().map(Value::ty));
+    let mut tags = types.map(|ty| type_key(ty).0).filter(|tag| *tag != DYNAMIC);
+    tags.next().is_none_or(|first| tags.all(|tag| tag == first)).then_some(items)
 }
 
 /// A type's tag and where its parts lie in memory. Hashing a whole type would cost its size.
@@ -187,5 +198,38 @@ impl Wire for Path {
 
     fn take(reader: &mut Reader) -> Option<Self> {
         Vec::take(reader).map(Path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::decode;
+
+    fn stored(ty: &Type, items: &[Value]) -> Vec<u8> {
+        let mut writer = Writer::default();
+        type_key(ty).0.put(&mut writer);
+        ty.put(&mut writer);
+        if matches!(ty, Type::Map(_)) {
+            writer.list(&[Str::from("a"), Str::from("b")]);
+            items.iter().for_each(|item| item.put(&mut writer));
+        } else {
+            writer.list(items);
+        }
+        writer.bytes
+    }
+
+    #[test]
+    fn a_collection_holds_one_kind_of_value() {
+        let (text, number) = (Value::string("a"), Value::int(1));
+        for collection in [Type::list, Type::set, Type::map] {
+            let opens = |element, items: [&Value; 2]| {
+                decode::<Value>(&stored(&collection(element), &items.map(Value::clone))).is_some()
+            };
+            assert!(opens(Type::String, [&text, &Value::dynamic()]));
+            assert!(!opens(Type::String, [&text, &number]));
+            assert!(!opens(Type::String, [&number, &number]));
+            assert!(!opens(Type::Dynamic, [&text, &number]));
+        }
     }
 }
