@@ -19,35 +19,41 @@ const SECRET: &str =
 /// The functions that take a mark off, or can call one that does.
 const REVEALING: [&str; 2] = ["nonsensitive", "templatestring"];
 
+/// As in OpenTofu, its result keeps every bit, where a number that is read is rounded to 512.
+const UNROUNDED: [&str; 1] = ["parseint"];
+
 /// Writing out a larger value costs time and reaches no more code.
 const MAX_WRITTEN_SIZE: usize = 16 << 10;
 
+static VARIABLES: LazyLock<Value> = LazyLock::new(|| variables(SECRET));
+
 /// The names that the recorded expressions use.
-static VARIABLES: LazyLock<Value> = LazyLock::new(|| {
+fn variables(secret: &str) -> Value {
     let of = |text| World::new(Value::dynamic()).value(text).expect("it is valid");
     Value::object([
         ("zones", of(r#"tolist(["a", "b", "c"])"#)),
         ("tags", of(r#"tomap({ Name = "web", Env = "prod" })"#)),
         ("nothing", of("true ? null : tolist([\"\"])")),
         ("servers", of(r#"tolist([{ name = "web", port = 80, roles = toset(["app"]) }])"#)),
-        ("secret", Value::string(SECRET).with_marks(Marks::SENSITIVE)),
-        ("token", Value::string(SECRET).with_marks(Marks::EPHEMERAL)),
+        ("secret", Value::string(secret).with_marks(Marks::SENSITIVE)),
+        ("token", Value::string(secret).with_marks(Marks::EPHEMERAL)),
     ])
-});
+}
 
 pub(crate) fn check(expr: &Expr) {
     let mut diagnostics = Diagnostics::new();
     let value = evaluate(expr, &World::new(VARIABLES.clone()), &mut diagnostics);
-    let mut may_reveal = false;
-    calls(expr, &mut |name, _| may_reveal |= REVEALING.iter().any(|it| name.name.ends_with(it)));
-    if !may_reveal {
+    if !calls_any(expr, &REVEALING) {
         let shown = format!("{diagnostics:?}");
         assert!(!shown.contains(SECRET), "an error shows a secret: {shown}");
         if value.expanded_size() <= MAX_WRITTEN_SIZE {
             assert!(!console_text(&value).contains(SECRET), "a secret lost its mark");
         }
     }
-    if diagnostics.has_errors() || value.expanded_size() > MAX_WRITTEN_SIZE {
+    if diagnostics.has_errors()
+        || value.expanded_size() > MAX_WRITTEN_SIZE
+        || calls_any(expr, &UNROUNDED)
+    {
         return;
     }
     let value = value.unmark_deep().0;
@@ -63,8 +69,16 @@ pub(crate) fn check(expr: &Expr) {
     }
 }
 
+fn calls_any(expr: &Expr, functions: &[&str]) -> bool {
+    let mut found = false;
+    calls(expr, &mut |name, _| found |= functions.iter().any(|it| name.name.ends_with(it)));
+    found
+}
+
+/// For seeds, which must not teach the search [`SECRET`].
 pub(crate) fn value_of(text: &str) -> Option<Value> {
-    World::new(VARIABLES.clone()).value(text)
+    static HARMLESS: LazyLock<Value> = LazyLock::new(|| variables("hush"));
+    World::new(HARMLESS.clone()).value(text)
 }
 
 /// `var` has a value, and every other name is unknown. There are no files.

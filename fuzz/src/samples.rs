@@ -47,11 +47,10 @@ pub(crate) fn expressions() -> Vec<String> {
     files.iter().flat_map(|text| text.lines()).filter_map(expression).collect()
 }
 
-/// What the short ones among those expressions give, without secrets.
+/// What the short ones among those expressions give, without marks.
 pub(crate) fn values() -> Vec<Value> {
     let short = expressions().into_iter().filter(|text| text.len() < 80);
-    let public = short.filter(|text| !text.contains("var.secret") && !text.contains("var.token"));
-    public.filter_map(|text| value_of(&text)).collect()
+    short.filter_map(|text| value_of(&text)).map(|value| value.unmark_deep().0).collect()
 }
 
 pub(crate) fn states() -> Vec<serde_json::Value> {
