@@ -62,8 +62,8 @@ impl StateStore {
             Err(cause) => (History::default(), Some(unreadable(&log.name(), &cause))),
         };
         let waiting = Waiting::list(self).map_err(|cause| unreadable(&log.name(), &cause))?;
-        for waiting in waiting.iter().filter(|waiting| !waiting.is_torn()) {
-            let mut entry = waiting.read(self).map_err(|cause| self.warn_of_unread(&cause)).ok();
+        for read in waiting.iter().filter_map(|waiting| waiting.read(self).transpose()) {
+            let mut entry = read.map_err(|cause| self.warn_of_unread(&cause)).ok();
             // Its changes are only planned so far.
             entry.iter_mut().filter(|it| waiting::is_draft(it)).for_each(|it| it.changes.clear());
             history.records.push(Record { place: None, entry });

@@ -99,7 +99,9 @@ impl Recorder {
     pub(crate) fn salvage(&self, path: &Path, records: &[Record]) {
         let file = Waiting::new(&self.store, JournalFolder::id_in(path));
         // Catching up reports one that cannot be read.
-        let Some(mut entry) = file.read(&self.store).ok().filter(is_draft) else { return };
+        let Some(mut entry) = file.read(&self.store).ok().flatten().filter(is_draft) else {
+            return;
+        };
         let mut progress = Progress::default();
         progress.track(journal::entries(records));
         entry.outcome = Ending::Killed;
@@ -147,8 +149,8 @@ impl Recorder {
         for file in Waiting::list(store)?.iter().filter(|it| Some(&*it.id) != own && !it.is_held())
         {
             let mut entry = match file.read(store) {
-                Ok(entry) => entry,
-                Err(_) if file.is_torn() => {
+                Ok(Some(entry)) => entry,
+                Ok(None) => {
                     own.is_none().then(|| file.remove());
                     continue;
                 }

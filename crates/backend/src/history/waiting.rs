@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use purlin_history::{Ending, Entry, VERSION};
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::LogResult;
@@ -89,25 +88,14 @@ impl Waiting {
         write().map_err(|cause| self.explain(store, cause))
     }
 
-    pub(super) fn read(&self, store: &StateStore) -> LogResult<Entry> {
-        let read = || {
-            let damaged = || io::Error::other("it is damaged, or from a newer Purlin");
-            let stored = serde_json::from_slice::<Stored<Entry>>(&fs::read(&self.path)?).ok();
-            let stored = stored.filter(|it| it.version == VERSION).ok_or_else(damaged)?;
-            let Some(sealed) = stored.sealed else { return stored.entry.ok_or_else(damaged) };
-            let sealed = BASE64_STANDARD.decode(sealed).map_err(|_| damaged())?;
-            let text = store.cipher.open_records(&sealed);
-            let text = text.map_err(|_| io::Error::other("no key decrypts it"))?;
-            serde_json::from_slice(&text).map_err(|_| damaged())
+    /// `None` if [`Self::hold`] never finished writing it, so that its run had done nothing yet.
+    pub(super) fn read(&self, store: &StateStore) -> LogResult<Option<Entry>> {
+        let read = || match serde_json::from_slice(&fs::read(&self.path)?) {
+            Ok(stored) => decode(store, stored).map(Some),
+            Err(error) if error.is_eof() => Ok(None),
+            Err(_) => Err(damaged()),
         };
         read().map_err(|cause| self.explain(store, cause))
-    }
-
-    /// Whether [`Self::hold`] never finished writing it, so that its run had done nothing yet.
-    pub(super) fn is_torn(&self) -> bool {
-        fs::read(&self.path).is_ok_and(|bytes| {
-            serde_json::from_slice::<IgnoredAny>(&bytes).is_err_and(|error| error.is_eof())
-        })
     }
 
     /// Whether its run is alive, as one that takes no lock on the state can be.
@@ -141,4 +129,19 @@ fn encode(store: &StateStore, entry: &Entry) -> io::Result<Vec<u8>> {
     let (entry, sealed) =
         (sealed.is_none().then_some(text), sealed.map(|it| BASE64_STANDARD.encode(it)));
     Ok(serde_json::to_vec(&Stored { version: VERSION, entry, sealed })?)
+}
+
+fn decode(store: &StateStore, stored: Stored<Entry>) -> io::Result<Entry> {
+    if stored.version != VERSION {
+        return Err(damaged());
+    }
+    let Some(sealed) = stored.sealed else { return stored.entry.ok_or_else(damaged) };
+    let sealed = BASE64_STANDARD.decode(sealed).map_err(|_| damaged())?;
+    let text = store.cipher.open_records(&sealed);
+    let text = text.map_err(|_| io::Error::other("no key decrypts it"))?;
+    serde_json::from_slice(&text).map_err(|_| damaged())
+}
+
+fn damaged() -> io::Error {
+    io::Error::other("it is damaged, or from a newer Purlin")
 }
