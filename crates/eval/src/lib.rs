@@ -15,5 +15,5 @@ pub use program::{
 pub use run::{
     After, Asker, Countdown, Evaluation, Failed, Focus, FunctionSource, Host, ImportRequest,
     Instance, Instances, Interest, Outcome, Phase, Presence, ProviderSettings, ProvisionerInput,
-    Ready, Settings, Standing, Trigger, is_unmet_condition,
+    Ready, Secrets, Settings, Standing, Trigger, is_unmet_condition,
 };

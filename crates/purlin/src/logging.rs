@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Mutex;
 
+use purlin_eval::Secrets;
 use purlin_workdir::Environment;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
@@ -23,6 +24,7 @@ pub(crate) fn start(env: &Environment) {
         core,
         provider,
         json,
+        secrets: Secrets::of_process(),
         sink: Mutex::new(sink(env)),
     });
 }
@@ -34,7 +36,7 @@ fn parse_level(word: &str) -> LevelFilter {
 
 fn sink(env: &Environment) -> Box<dyn Write + Send> {
     if let Some(path) = env.path("TF_LOG_PATH") {
-        // Providers' logs can hold secrets.
+        // Providers' logs can hold secrets that we know nothing of.
         match OpenOptions::new().create(true).append(true).mode(0o600).open(&path) {
             Ok(file) => return Box::new(file),
             Err(error) => crate::terminal::err(&format!(
@@ -52,6 +54,7 @@ struct Logger {
     core: LevelFilter,
     provider: LevelFilter,
     json: bool,
+    secrets: &'static Secrets,
     sink: Mutex<Box<dyn Write + Send>>,
 }
 
@@ -68,7 +71,7 @@ impl Subscriber for Logger {
     fn event(&self, event: &Event<'_>) {
         let mut message = Message::default();
         event.record(&mut message);
-        let message = message.text + &message.fields;
+        let message = self.secrets.hide_in(&(message.text + &message.fields));
         let (level, module) = (event.metadata().level().as_str(), event.metadata().target());
         let time = format!("{:.3}", jiff::Timestamp::now());
         let line = if self.json {

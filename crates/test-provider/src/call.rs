@@ -38,7 +38,10 @@ impl Lab {
                 "error" | "partial" => diagnostics.push(injected("error")),
                 "warning" => diagnostics
                     .push(Diagnostic { severity: Diagnostic::WARNING, ..injected("warning") }),
-                "quote" => diagnostics.push(error("Injected error", format!("Given {given}."))),
+                "quote" => {
+                    eprintln!("{}", serde_json::json!({"@message": format!("Logged {given}")}));
+                    diagnostics.push(error("Injected error", format!("Given {given}.")));
+                }
                 "crash" => panic!("injected crash at {stage} of {name}"),
                 "hang" => {
                     self.interrupted.cancelled().await;

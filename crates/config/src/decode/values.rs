@@ -99,15 +99,20 @@ impl Decoder {
             ignored_attributes(&expr, &variable.constraint.ty, &mut self.problems);
         }
         let Some(default) = &variable.default else { return };
+        // The line of a secret default gives it away, and so can the path to its fault.
+        let is_secret = !variable.marks().is_empty();
         let span = attribute
-            .filter(|_| !self.overriding)
+            .filter(|_| !self.overriding && !is_secret)
             .map_or(block.header, |attribute| attribute.expr.span);
         let problem = match variable.constraint.apply(default) {
             Ok(value) if value.is_null() && !variable.nullable => {
                 "It is null, but nullable is false.".to_owned()
             }
             Ok(value) => return variable.default = Some(value),
-            Err(error) => format!("It does not fit the variable's type: {error}."),
+            Err(error) => {
+                let reason = if is_secret { error.message } else { error.to_string() };
+                format!("It does not fit the variable's type: {reason}.")
+            }
         };
         self.error(span, "Invalid default value for variable", problem);
     }

@@ -52,7 +52,7 @@ pub use self::provider::ProviderSettings;
 pub use self::provisioner::ProvisionerInput;
 pub use self::resource::{Instances, Presence};
 use self::scope::{Bound, Repeat};
-use self::secrets::Secrets;
+pub use self::secrets::Secrets;
 pub use self::steps::After;
 use self::steps::{Steps, Waits};
 use self::values::Conversions;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Bound::Included;
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use purlin_syntax::Diagnostic;
@@ -16,8 +17,12 @@ const MIN_CONTAINED: usize = 6;
 const MIN_LINE: usize = 16;
 const HIDDEN: &str = "(sensitive value)";
 
+/// Like the log that it serves, this belongs to the process and not to one run.
+static OF_PROCESS: OnceLock<Secrets> = OnceLock::new();
+
+/// The sensitive and ephemeral strings that providers may have been given.
 #[derive(Default)]
-pub(super) struct Secrets(Mutex<Known>);
+pub struct Secrets(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
@@ -32,19 +37,32 @@ impl Evaluation {
     /// Takes note of the sensitive and ephemeral parts of a value that a provider may be given.
     pub fn note_secrets(&self, value: &Value) {
         if is_secret(value.deep_marks()) {
-            self.0.secrets.0.lock().unread.push(value.clone());
+            for secrets in OF_PROCESS.get().into_iter().chain([&self.0.secrets]) {
+                secrets.0.lock().unread.push(value.clone());
+            }
         }
     }
 
     /// A provider's error or warning, without the secrets that have been noted so far.
     pub fn without_secrets(&self, mut problem: Diagnostic) -> Diagnostic {
-        let mut known = self.0.secrets.0.lock();
+        problem.summary = self.0.secrets.hide_in(&problem.summary);
+        problem.detail = self.0.secrets.hide_in(&problem.detail);
+        problem
+    }
+}
+
+impl Secrets {
+    /// Those of every evaluation, from the first call on.
+    pub fn of_process() -> &'static Self {
+        OF_PROCESS.get_or_init(Self::default)
+    }
+
+    pub fn hide_in(&self, text: &str) -> String {
+        let mut known = self.0.lock();
         for value in std::mem::take(&mut known.unread) {
             known.learn(&value, false);
         }
-        problem.summary = known.hide_in(&problem.summary);
-        problem.detail = known.hide_in(&problem.detail);
-        problem
+        known.hide_in(text)
     }
 }
 

@@ -191,6 +191,7 @@ fn commands_that_fail() {
         site.lab.inject(&[&format!("{stage} quote")]);
         let printed = site.run("apply -auto-approve VARS", 1);
         assert!(printed.contains("Given {") && printed.contains("(sensitive value)"), "{printed}");
+        assert!(printed.contains("Logged {"), "{printed}");
     }
     site.run("apply -auto-approve -json VARS", 1);
     site.lab.inject(&["create b crash"]);
@@ -209,6 +210,15 @@ fn commands_that_fail() {
     site.run("plan VARS", 1);
     site.run("plan -json VARS", 1);
     site.finish(&["terraform.tfstate", "terraform.tfstate.backup"]);
+}
+
+#[test]
+fn a_default_that_does_not_fit_is_not_quoted() {
+    let project = Project::new(
+        "variable \"a\" {\n type = map(number)\n sensitive = true\n default = { hush = \"hush\" }\n}\n",
+    );
+    let printed = printed_by(project.purlin("validate"), 1);
+    assert!(printed.contains("Invalid default value") && !printed.contains("hush"), "{printed}");
 }
 
 #[test]
