@@ -123,6 +123,9 @@ impl Checkout {
         let allow_deferral = request.allow_deferral || forecast.has_unknowns_for(at);
         let mut planned =
             run.workdir.plan(PlanRequest { allow_deferral, ..request.clone() }).await?;
+        if planned.inherits_doubts() {
+            run.report(&[]);
+        }
         planned.unlock();
         run.show(&planned)?;
         match request.mode {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use purlin_model::Observer;
 use purlin_syntax::{Diagnostic, Diagnostics};
-use purlin_workdir::{Environment, Outcome, Settings, Steward, Workdir};
+use purlin_workdir::{Environment, Outcome, Planned, Settings, Steward, Workdir};
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{DisplayFlags, RunFlags, TestArgs, VariableFlags};
@@ -147,6 +147,14 @@ impl App {
         let mut all = self.workdir.get().map(Workdir::take_warnings).unwrap_or_default();
         all.extend_from_slice(errors);
         self.view.diagnostics(&all, &self.workdir.get().map(Workdir::sources).unwrap_or_default());
+    }
+
+    /// Call before the lock goes, or a kill could lose the warning about operations in doubt.
+    pub(crate) fn report_doubts(&self, planned: &Planned) {
+        if planned.inherits_doubts() {
+            self.report(&[]);
+            self.view.stream().into_iter().for_each(|stream| stream.flush());
+        }
     }
 
     /// Reports what is left to report, ends the providers and gives the exit code.

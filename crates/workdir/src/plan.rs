@@ -70,6 +70,12 @@ impl Planned {
         &self.context.config
     }
 
+    /// Whether a warning names operations that an earlier run left in doubt. No later run repeats
+    /// it once the lock is released.
+    pub fn inherits_doubts(&self) -> bool {
+        self.writer.as_ref().is_some_and(|writer| writer.inherits_doubts())
+    }
+
     /// Releases the lock, after which the plan can only be shown.
     pub fn unlock(&mut self) {
         self.writer = None;

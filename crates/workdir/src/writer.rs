@@ -33,6 +33,10 @@ impl StateWriter {
         let _ = self.session().map(|session| session.conclude(conclusion));
     }
 
+    pub(crate) fn inherits_doubts(&self) -> bool {
+        self.session().is_ok_and(|session| session.inherits_doubts())
+    }
+
     /// Stores `state`, and releases the lock.
     pub(crate) fn save(&self, state: &State) -> Result<(), Diagnostic> {
         let session = self.session.lock().take().ok_or_else(closed)?;

@@ -56,6 +56,11 @@ impl Session {
         self.shared.keeper.lock().recorder.announce(entry);
     }
 
+    /// Whether an earlier run left operations in doubt, whose last trace goes with this session.
+    pub fn inherits_doubts(&self) -> bool {
+        !self.shared.keeper.lock().reminders.is_empty()
+    }
+
     /// Completes the entry of an apply, before its state is saved.
     pub fn conclude(&self, conclusion: Conclusion) {
         self.shared.keeper.lock().recorder.conclude(conclusion);

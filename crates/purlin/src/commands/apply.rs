@@ -30,6 +30,7 @@ pub(super) async fn apply(app: &App, args: ApplyArgs, mode: PlanMode) -> Exit {
         }
         None => workdir.plan(request).await?,
     });
+    app.report_doubts(&planned);
     let applied = apply_rounds(app, workdir, &mut planned, &args).await;
     planned.unlock();
     if let Some(warning) = planned.owed_replacements() {
@@ -70,6 +71,7 @@ pub(super) async fn refresh(app: &App, flags: PlanningFlags) -> Exit {
     let flags = PlanningFlags { refresh_only: true, ..flags };
     let workdir = app.open_for_run(&flags.run)?;
     let planned = workdir.plan(request(workdir, &flags)?).await?;
+    app.report_doubts(&planned);
     if !planned.errors.is_empty() {
         return Err(planned.errors);
     }

@@ -18,6 +18,7 @@ pub(super) async fn plan(app: &App, args: PlanArgs) -> Exit {
         ..request(workdir, &args.planning)?
     };
     let mut planned = keep(workdir.plan(request).await?);
+    app.report_doubts(&planned);
     planned.unlock();
     show(app, &planned, &args.planning)?;
     let has_changes = planned.plan.is_applyable();

@@ -33,6 +33,7 @@ pub(super) async fn run(app: &App, args: WhyArgs) -> Exit {
         return Ok(0);
     }
     let mut planned = keep(workdir.plan(request).await?);
+    app.report_doubts(&planned);
     planned.unlock();
     let evidence =
         Evidence { plan: &planned.plan, config: planned.config(), schemas: &planned.schemas };

@@ -66,6 +66,7 @@ fn what_was_reported_survives_a_kill() {
     let next = project.purlin("plan").succeeds().shows("Plan: 1 to add");
     let (_, report) = next.stdout.split_once("Operations were interrupted").unwrap();
     assert!(report.contains("terraform_data.slow (create)"));
+    assert!(report.contains("Plan: 1 to add"), "the warning comes while the lock is held");
     project.purlin("state list").succeeds().shows("quick[0]").shows("quick[1]").shows("quick[2]");
     project.purlin("apply -auto-approve").succeeds();
     project.purlin("plan -detailed-exitcode").succeeds().hides("interrupted");
