@@ -4,6 +4,7 @@
 
 mod access;
 mod clock;
+mod connections;
 mod db;
 mod error;
 mod http;

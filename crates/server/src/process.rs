@@ -9,17 +9,17 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::{Access, Passwords, tokens};
+use crate::connections::Connections;
 use crate::db::Engine;
 use crate::error::{Error, Result};
 use crate::lifecycle::Keeper;
 use crate::pulls::{self, Hub};
 use crate::repository::Allowlist;
 use crate::storage::{self, Storage};
-use crate::tls::Connections;
 use crate::worker::Worker;
 use crate::{
     App, Lifetimes, NodeOptions, ServerOptions, clock, http, logging, notify, policy, queue,
-    retention,
+    retention, tls,
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(2);
@@ -66,8 +66,8 @@ async fn run_server(
     let listener =
         TcpListener::bind((options.bind.as_str(), options.port)).await.map_err(unbound)?;
     let address = listener.local_addr().map_err(unbound)?;
-    let listener = Connections::new(listener, options.node.atlantis.process.tls.as_ref())?;
-    let address = format!("{}://{address}", listener.scheme());
+    let tls = options.node.atlantis.process.tls.as_ref().map(tls::acceptor).transpose()?;
+    let address = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
     let (origin, base) = http::split_url(options.url.as_deref().unwrap_or(&address))?;
     let url = format!("{origin}{base}");
     // Providers have redirect URIs from when the path of `-atlantis-url` was left out.
@@ -106,10 +106,8 @@ async fn run_server(
     tokio::spawn(webhooks.run(db.clone(), url));
     tokio::spawn(clock::run(db, Keeper::Server(app.allowlist.clone())));
     // Requests are answered until the last apply has ended, so that its user sees the end.
-    let router = http::router(app);
     let requests =
-        axum::serve(listener, router).with_graceful_shutdown(ended.clone().cancelled_owned());
-    let requests = tokio::spawn(requests.into_future());
+        tokio::spawn(Connections::new(http::router(app), tls, ended.clone()).serve(listener));
     tracing::info!(url = address, "listening");
     run_until(worker, &closing).await;
     ended.cancel();
@@ -146,6 +144,11 @@ fn worker(
     }
     if options.workers == 0 {
         return Ok(None);
+    }
+    if options.run_timeout.is_zero() {
+        return Err(Error::Invalid(
+            "With -run-timeout=0, every run would time out at once.".into(),
+        ));
     }
     let program = std::env::current_exe()
         .map_err(|cause| Error::Internal(format!("Cannot find this program: {cause}.")))?;

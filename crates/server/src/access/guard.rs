@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 /// All that answers without authentication. `/events` checks a signature itself.
 const OPEN: [&str; 7] =
     ["/healthz", "/readyz", "/status", "/events", sign_in::FORM, sign_in::OIDC, sign_in::CALLBACK];
-const LARGEST_FORM: usize = 16 << 10;
+pub(crate) const LARGEST_FORM: usize = 16 << 10;
 
 /// Gives a request its `Caller`, and a browser's its `Session` too, or else turns it away.
 pub(crate) async fn guard(

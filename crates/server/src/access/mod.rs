@@ -20,7 +20,7 @@ use purlin_api::Role;
 
 use self::cookie::Cookie;
 pub use self::grant::Grant;
-pub(crate) use self::guard::{guard, wants_page};
+pub(crate) use self::guard::{LARGEST_FORM, guard, wants_page};
 use self::oidc::Oidc;
 pub use self::oidc::OidcOptions;
 pub(crate) use self::passwords::Passwords;

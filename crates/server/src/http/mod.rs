@@ -48,6 +48,7 @@ fn routes(app: App) -> Router {
     let (api, document) = OpenApiRouter::new().nest("/api/v1", api).split_for_parts();
     let document = described(document);
     api.route("/api/v1/openapi.json", get(|| async { Json(document) }))
+        .layer(middleware::map_response(as_problem))
         .route("/metrics", get(health::metrics))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
@@ -60,6 +61,19 @@ fn routes(app: App) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), pages::finish))
         .layer(middleware::from_fn_with_state(app.metrics.clone(), metrics::observe))
         .with_state(app)
+}
+
+/// axum's own refusals, as of a method or of a path that is not UTF-8, are not JSON.
+async fn as_problem(response: Response) -> Response {
+    let status = response.status();
+    if !status.is_client_error() || response.extensions().get::<Problem>().is_some() {
+        return response;
+    }
+    let error = match status {
+        StatusCode::METHOD_NOT_ALLOWED => "This route does not take this method.",
+        _ => "The request's path cannot be read.",
+    };
+    (status, Json(Problem { error: error.into() })).into_response()
 }
 
 /// Adds what all routes have in common.

@@ -16,10 +16,12 @@ mod pulls;
 mod sign_in;
 
 use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 
 pub(crate) use self::frame::finish;
 use crate::App;
+use crate::access::LARGEST_FORM;
 use crate::access::sign_in::{CALLBACK, FORM, OIDC};
 
 const PAGE_SIZE: u64 = 50;
@@ -45,7 +47,11 @@ pub(crate) fn routes() -> Router<App> {
         .route("/applies/lock", post(locks::lock_applies))
         .route("/applies/unlock", post(locks::unlock_applies))
         .route("/audit", get(audit::show))
-        .route(FORM, get(sign_in::show).post(sign_in::submit))
+        // Anyone may send this one, on every connection at once.
+        .route(
+            FORM,
+            get(sign_in::show).post(sign_in::submit).layer(DefaultBodyLimit::max(LARGEST_FORM)),
+        )
         .route(OIDC, get(sign_in::begin_oidc))
         .route(CALLBACK, get(sign_in::finish_oidc))
         .route("/sign-out", post(sign_in::sign_out))

@@ -190,6 +190,25 @@ fn a_database_that_takes_no_writes_is_refused() {
 }
 
 #[test]
+fn every_refusal_of_the_api_is_json() {
+    let server = Site::sqlite().server("-workers=0").start();
+    let refused = server.call("DELETE", "/environments").send().is(405);
+    assert!(refused.header("allow").contains("POST"), "{refused:?}");
+    for reply in [refused, server.get("/environments/%ff").is(400), server.get("/none").is(404)] {
+        reply.parse::<purlin_api::Problem>();
+    }
+}
+
+#[test]
+fn a_stranger_sends_only_a_small_form() {
+    let server = Site::sqlite().server("-workers=0").start();
+    for (size, status) in [(16 << 10, 401), ((16 << 10) + 1, 413)] {
+        let token = "a".repeat(size - "token=".len());
+        server.request("POST", "/sign-in").form(&[("token", &token)]).send().is(status);
+    }
+}
+
+#[test]
 fn a_body_is_refused_just_past_its_limit() {
     let server = Site::sqlite().server("").env("PURLIN_PUSH_SECRET", "word").start();
     let padded = |text: &str, size: usize| text.to_owned() + &" ".repeat(size - text.len());
