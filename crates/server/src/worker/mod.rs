@@ -163,7 +163,8 @@ impl Worker {
         if let Verdict::Hold(reasons) | Verdict::Deny(reasons) = &mut verdict {
             let secrets = claim.inputs.secrets.values().chain(claim.former_secrets());
             let mask = Mask::new(secrets.map(|it| it.0.as_str())).map_err(Error::Internal)?;
-            reasons.iter_mut().for_each(|text| *text = mask.hide(text));
+            let given = self.runner.mask().map_err(Error::Internal)?;
+            reasons.iter_mut().for_each(|text| *text = given.hide(&mask.hide(text)));
             policy::abridge(reasons);
         }
         Ok(verdict)
@@ -216,6 +217,5 @@ where
 }
 
 fn broken(cause: &Error) -> Outcome {
-    let end = End::Broken(cause.to_string());
-    Outcome { end, commit: None, holdings: None, in_doubt: Vec::new() }
+    End::Broken(cause.to_string()).into()
 }

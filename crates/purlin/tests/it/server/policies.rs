@@ -55,10 +55,11 @@ fn policies_allow_hold_and_deny(site: Site) {
 #[test]
 fn a_policy_that_fails_denies_and_none_reveals_a_secret() {
     let site = Site::sqlite();
-    let server = site.server("").start();
+    let server = site.server("-run-env=TF_VAR_given=given-word").start();
     let main = r#"
         variable "word" {}
-        resource "terraform_data" "a" { input = [var.word, sensitive("marked-word")] }
+        variable "given" {}
+        resource "terraform_data" "a" { input = [var.word, var.given, sensitive("marked-word")] }
     "#;
     let settings = json!({"auto_approve": true, "secrets": {"word": "stored-word"}});
     server.create("web", &site.repo("infra", main), settings);
