@@ -38,6 +38,9 @@ services:
     environment: *storage
     # An apply may take until -run-timeout, and is killed two minutes after that.
     stop_grace_period: 2h5m
+    # At this limit the kernel kills a run's process. The second counts swap too, so there is none.
+    mem_limit: ${WORKER_MEMORY:-8g}
+    memswap_limit: ${WORKER_MEMORY:-8g}
 
   database:
     image: postgres:18

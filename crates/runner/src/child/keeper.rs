@@ -13,6 +13,9 @@ use crate::wire::INTERRUPT;
 
 /// How often the orphans that have ended are collected.
 const REAP_MILLISECONDS: u64 = 1000;
+/// In thousandths of all memory. With the whole of it, a small apply would die for any other
+/// program's leak.
+const OOM_HANDICAP: i32 = 500;
 
 pub(super) enum Side {
     /// All is over, and this is the child's exit code, or 128 and its signal.
@@ -48,6 +51,7 @@ pub(super) unsafe fn split() -> io::Result<Side> {
                 #[cfg(target_os = "linux")]
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
             }
+            die_first();
             Ok(Side::Child(theirs))
         }
         child => {
@@ -56,6 +60,16 @@ pub(super) unsafe fn split() -> io::Result<Side> {
             let _ = watch(child, ours);
             Ok(Side::Keeper(end_all(child)))
         }
+    }
+}
+
+/// When memory runs out, has Linux kill this process or one that it starts before the worker, whose
+/// end would be that of every run. Other systems have no such file.
+fn die_first() {
+    const FILE: &str = "/proc/self/oom_score_adj";
+    let inherited = std::fs::read_to_string(FILE).ok().and_then(|it| it.trim().parse::<i32>().ok());
+    if let Some(inherited) = inherited {
+        let _ = std::fs::write(FILE, (inherited + OOM_HANDICAP).min(1000).to_string());
     }
 }
 

@@ -135,6 +135,27 @@ fn no_process_outlives_its_run_or_its_worker() {
 }
 
 #[test]
+fn a_run_is_killed_for_memory_before_its_worker() {
+    let site = Site::sqlite();
+    let mut server = site.server("").start();
+    let main = held().replace("touch reached", "echo $PPID >run; touch reached");
+    create(&server, "a", &site.repo("a", &main), json!({}));
+    let id = server.begin("a", "deploy");
+    wait_for(&site, "reached");
+    let number = |path: &Path| fs::read_to_string(path).unwrap().trim().parse::<i32>().unwrap();
+    let score = |pid: i32| number(Path::new(&format!("/proc/{pid}/oom_score_adj")));
+    let run = number(&site.shared("run"));
+    assert_eq!(score(run), (score(server.pid() as i32) + 500).min(1000));
+
+    // SAFETY: takes no pointers.
+    unsafe { libc::kill(run, libc::SIGKILL) };
+    let ended = server.reaches(&id, Status::InternalFailure);
+    has(&ended.message.unwrap(), "signal 9");
+    assert_eq!(ended.in_doubt, ["create terraform_data.slow"]);
+    server.get("/environments/a/state").is(200).shows("\"first\"");
+}
+
+#[test]
 fn a_run_ends_when_its_worker_hangs() {
     let site = Site::sqlite();
     let mut server = site.server("-lease=4s").start();
@@ -171,6 +192,7 @@ fn an_apply_that_ignores_the_time_limit_is_killed_and_recovered() {
 #[test]
 fn mistaken_settings_keep_the_server_from_starting() {
     let site = Site::sqlite();
+    site.server("-run-timeout=0s").fails_with("every run would time out");
     site.server("-run-path=missing").fails_with("-run-path=missing: No such file");
     site.project().write("data/inner/file", "");
     site.server("-run-path=data/inner").fails_with("which no run may read");
