@@ -105,7 +105,7 @@ fn make_key(path: &Path) -> std::io::Result<String> {
     file.sync_all()?;
     std::fs::rename(draft, path)?;
     path.parent().map(|dir| File::open(dir)?.sync_all()).transpose()?;
-    tracing::info!(file = %path.display(), "made the secret key; back it up with the database");
+    tracing::info!(file = %path.display(), "made the secret key; back it up apart from the database");
     Ok(key)
 }
 
