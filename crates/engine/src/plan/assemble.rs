@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use purlin_eval::{NodeId, Program};
-use purlin_model::{
-    Action, Change, CheckResults, Graph, InstanceAddr, ModuleAddr, OutputChange, Plan, PlanMode,
-    State,
-};
+use purlin_model::{Action, Change, Graph, InstanceAddr, ModuleAddr, OutputChange, Plan, PlanMode};
 use purlin_syntax::Diagnostics;
 use purlin_value::{Path, Str};
 
@@ -25,8 +22,6 @@ impl Job {
             deferred,
             census,
         } = draft;
-        // The last run's checks say nothing about the refreshed objects.
-        let prior_state = State { checks: CheckResults::default(), ..prior_state };
         let (program, options) = (&self.compiled.program, &self.options);
         entries.sort_unstable_by(|a, b| a.change.addr.cmp(&b.change.addr));
         drift.sort_unstable_by(|a, b| a.addr.cmp(&b.addr));

@@ -44,6 +44,26 @@ fn push_refuses_an_older_or_unrelated_state_unless_forced() {
 }
 
 #[test]
+fn an_apply_without_changes_keeps_the_state_and_its_backup_despite_conditions() {
+    let project = Project::new(
+        r#"variable "v" {
+          validation {
+            condition     = var.v != ""
+            error_message = "It is empty."
+          }
+        }
+        resource "terraform_data" "a" { input = var.v }"#,
+    );
+    let apply = |value: &str| {
+        project.purlin(&format!("apply -auto-approve -var=v={value}")).succeeds();
+        project.read("terraform.tfstate")
+    };
+    let (first, second) = (apply("a"), apply("b"));
+    assert_eq!(apply("b"), second);
+    assert_eq!(project.read("terraform.tfstate.backup"), first);
+}
+
+#[test]
 fn an_edit_keeps_a_dated_backup() {
     let project = Project::new(ONE);
     project.purlin("apply -auto-approve").succeeds();
