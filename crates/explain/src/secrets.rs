@@ -4,7 +4,7 @@
 //! anywhere in the plan.
 
 use purlin_syntax::is_identifier;
-use purlin_value::{Kind, Value, go_quote};
+use purlin_value::{Kind, Str, Value, go_quote};
 use rustc_hash::FxHashSet;
 
 use crate::facts::Evidence;
@@ -16,7 +16,12 @@ const MIN_CONTAINED: usize = 4;
 const MAX_SHOWN: usize = 60;
 
 #[derive(Default)]
-pub(crate) struct Secrets(FxHashSet<String>);
+pub(crate) struct Secrets {
+    texts: FxHashSet<String>,
+    /// Of secret maps; an object's names belong to its type. Many are common words, so one must be
+    /// the whole text.
+    keys: FxHashSet<Str>,
+}
 
 impl Secrets {
     pub(crate) fn of(Evidence { plan, config, .. }: Evidence<'_>) -> Self {
@@ -38,17 +43,21 @@ impl Secrets {
 
     fn gather(&mut self, value: &Value, is_secret: bool) {
         let is_secret = is_secret || value.is_marked();
+        if let (Kind::Map(fields), true) = (value.kind(), is_secret) {
+            self.keys.extend(fields.keys().iter().cloned());
+        }
         match value.kind() {
             _ if !is_secret && value.deep_marks().is_empty() => {}
-            Kind::String(text) => _ = self.0.insert(text.trim().to_owned()),
-            Kind::Number(number) => _ = self.0.insert(number.to_string()),
+            Kind::String(text) => _ = self.texts.insert(text.trim().to_owned()),
+            Kind::Number(number) => _ = self.texts.insert(number.to_string()),
             _ => value.children().iter().for_each(|child| self.gather(child, is_secret)),
         }
     }
 
     fn repeats(&self, text: &str) -> bool {
         let is_inside = |secret: &String| secret.len() >= MIN_CONTAINED && text.contains(secret);
-        !text.is_empty() && (self.0.contains(text.trim()) || self.0.iter().any(is_inside))
+        let is_whole = self.texts.contains(text.trim()) || self.keys.contains(text);
+        !text.is_empty() && (is_whole || self.texts.iter().any(is_inside))
     }
 
     /// `"a" -> "b"`, if both are short enough. A secret on one side hides the other too.

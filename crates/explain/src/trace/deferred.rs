@@ -1,6 +1,6 @@
 //! Why a change is left for a later round.
 
-use purlin_config::Repetition;
+use purlin_config::{ModuleCall, Repetition};
 use purlin_lang::BlockExpr;
 use purlin_model::{
     DeferralReason, DeferredChange, InstanceAddr, InstanceKey, ModuleAddr, ResourceAddr, Target,
@@ -78,17 +78,9 @@ impl Tracer<'_> {
 
     /// The outermost call around a resource whose instances are unknown, or else the resource.
     fn unknown_instances(&self, addr: &ResourceAddr) -> Option<CauseId> {
-        let expansions = &self.facts.plan.deferred.expansions;
-        let by_call = enclosing(&addr.module).find_map(|module| {
-            let (call, caller) = self.facts.call(&module)?;
-            expansions
-                .contains(&Target::Module(caller.child(call.name.clone(), InstanceKey::None)))
-                .then_some((call, caller))
-        });
-        match by_call {
-            Some((call, caller)) => {
-                self.unknown_repetition(&caller, &format!("module.{}", call.name), &call.repetition)
-            }
+        let mut calls = enclosing(&addr.module).filter_map(|module| self.facts.call(&module));
+        match calls.find(|(call, caller)| self.has_unknown_instances(caller, call)) {
+            Some((call, caller)) => self.unknown_call(&caller, call),
             None => {
                 let block = self.facts.block(&addr.module, &addr.resource)?;
                 self.unknown_repetition(&addr.module, &addr.resource.to_string(), &block.repetition)
@@ -97,15 +89,15 @@ impl Tracer<'_> {
     }
 
     /// A link for a reference to a call whose instances are unknown.
-    pub(super) fn unknown_call(
-        &self,
-        caller: &ModuleAddr,
-        call: &purlin_config::ModuleCall,
-    ) -> Option<CauseId> {
-        let target = Target::Module(caller.child(call.name.clone(), InstanceKey::None));
-        self.facts.plan.deferred.expansions.contains(&target).then(|| {
+    pub(super) fn unknown_call(&self, caller: &ModuleAddr, call: &ModuleCall) -> Option<CauseId> {
+        self.has_unknown_instances(caller, call).then(|| {
             self.unknown_repetition(caller, &format!("module.{}", call.name), &call.repetition)
         })?
+    }
+
+    fn has_unknown_instances(&self, caller: &ModuleAddr, call: &ModuleCall) -> bool {
+        let target = Target::Module(caller.child(call.name.clone(), InstanceKey::None));
+        self.facts.plan.deferred.expansions.contains(&target)
     }
 
     fn unknown_repetition(

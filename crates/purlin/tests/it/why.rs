@@ -314,6 +314,22 @@ output "password" {
     }
 }
 
+#[test]
+fn the_keys_of_a_secret_are_hidden_after_they_have_passed_through_a_provider() {
+    let project = applied(
+        r#"variable "logins" {
+  type      = map(string)
+  default   = { hunter2 = "a" }
+  sensitive = true
+}
+resource "terraform_data" "plain" { input = var.logins }
+resource "terraform_data" "key" { input = keys(terraform_data.plain.output)[0] }
+"#,
+    );
+    project.write("terraform.tfvars", r#"logins = { hunter3 = "a" }"#);
+    project.purlin("why terraform_data.key").succeeds().shows("var.logins").hides("hunter");
+}
+
 const FLEET: &str = r#"variable "image" { default = "v1" }
 variable "extra" { default = 0 }
 variable "spare" { default = 3 }
