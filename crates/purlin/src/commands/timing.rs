@@ -1,5 +1,6 @@
 //! `-trace`, and the critical path that ends a slow run.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ const PRECIOUS_ENDINGS: [&str; 10] = [
     ".tfvars",
     ".tfvars.json",
     ".tfstate",
-    ".tfstate.backup",
+    ".backup",
 ];
 
 pub(super) struct Timing {
@@ -93,6 +94,7 @@ pub(super) fn check(
     let target = real(path);
     if PRECIOUS_ENDINGS.iter().any(|ending| target.to_string_lossy().ends_with(ending))
         || in_use.any(|other| real(&other) == target)
+        || holds_plan(&target)
     {
         return Err(refusal(&"that names a configuration, a state or a plan")
             .hint("Give -trace a name such as trace.json."));
@@ -107,4 +109,13 @@ pub(super) fn check(
         .open(&target)
         .map(drop)
         .map_err(|cause| refusal(&cause))
+}
+
+/// In `apply -trace saved.plan`, the flag takes the plan for its value.
+fn holds_plan(path: &Path) -> bool {
+    const SIGNATURE_START: &[u8] = b"purlin ";
+    let mut start = [0; SIGNATURE_START.len()];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == SIGNATURE_START
 }

@@ -66,6 +66,9 @@ fn a_failed_run_is_traced_and_a_bad_path_stops_the_run() {
             .purlin(&format!("apply -trace={precious} saved"))
             .fails_with("Cannot write the trace");
     }
+    for precious in ["saved", "terraform.tfstate.1.backup"] {
+        project.purlin(&format!("apply -trace {precious}")).fails_with("Cannot write the trace");
+    }
     project.write("main.tf", "{");
     project.purlin("plan -trace=trace.json").exits(1);
     assert!(names(&project.json("trace.json")).contains(&"purlin plan".into()));
