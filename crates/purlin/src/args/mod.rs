@@ -12,6 +12,8 @@ mod projects;
 mod server;
 mod words;
 
+use std::num::{IntErrorKind, ParseIntError};
+
 use clap::builder::BoolishValueParser;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
@@ -108,7 +110,11 @@ fn explain(error: &clap::Error) -> Diagnostic {
         _ => {
             let flag = argument.trim_start_matches('-').split(' ').next().unwrap_or_default();
             let expected = match std::error::Error::source(error) {
-                Some(cause) => cause.to_string(),
+                Some(cause) => match cause.downcast_ref().map(ParseIntError::kind) {
+                    Some(IntErrorKind::Zero) => "expected 1 or more".to_owned(),
+                    Some(IntErrorKind::InvalidDigit) => "expected digits only".to_owned(),
+                    _ => cause.to_string(),
+                },
                 None => format!("expected one of {}", context(ContextKind::ValidValue)),
             };
             let dash = if argument.starts_with('-') { "-" } else { "" };

@@ -31,6 +31,13 @@ fn variables_and_their_files_apply_in_the_order_typed() {
 }
 
 #[test]
+fn a_wrong_number_says_what_is_expected() {
+    let project = Project::new(ECHO);
+    project.purlin("plan -parallelism=0").fails_with("expected 1 or more");
+    project.purlin("history -last=-1").fails_with("expected digits only");
+}
+
+#[test]
 fn the_last_of_a_repeated_switch_wins() {
     let project = Project::new(ECHO);
     project.purlin("plan -detailed-exitcode -detailed-exitcode=false").succeeds();
