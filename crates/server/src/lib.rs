@@ -10,6 +10,7 @@ mod error;
 mod http;
 mod lifecycle;
 mod logging;
+mod loss;
 mod metrics;
 mod notify;
 mod options;

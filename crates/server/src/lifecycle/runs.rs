@@ -7,13 +7,11 @@ use super::held::Held;
 use super::schedules::{self, is_timed};
 use crate::db::Db;
 use crate::error::Result;
+use crate::loss::{LOSS_LIMIT, what_was_recovered};
 use crate::policy::Verdict;
 use crate::store::artifacts::Artifact;
 use crate::store::leases::{self, Lease};
 use crate::store::records::{Deployed, Deployment, Environment, Inputs, Phase};
-
-/// A plan that kills its workers must not go round all of them for ever.
-const LOSS_LIMIT: u32 = 10;
 
 /// The step that the holder of a lease is to run.
 pub(crate) struct Claim {
@@ -259,14 +257,7 @@ fn begin_recovery(held: &mut Held, at: usize, status: Status, message: Option<St
 
 fn end_recovery(held: &mut Held, at: usize, status: Status, is_recovered: bool) {
     let it = &held.deployments[at].shown;
-    let result = match (is_recovered, &it.in_doubt[..]) {
-        (false, _) => "What it did is in its journal, which the next run puts in the state.".into(),
-        (true, []) => "What it did is in the state, and no operation is in doubt.".into(),
-        (true, all) => format!(
-            "What it finished is in the state. These operations are in doubt: {}.",
-            all.join(", ")
-        ),
-    };
+    let result = what_was_recovered(is_recovered, &it.in_doubt);
     let message = it.message.iter().chain([&result]).cloned().collect::<Vec<_>>().join(" ");
     end_apply(held, at, status, Some(message));
 }

@@ -5,13 +5,11 @@ use purlin_atlantis::{ProjectState, Verb};
 
 use super::plan::fail_plan;
 use crate::error::Result;
+use crate::loss::{LOSS_LIMIT, what_was_recovered};
 use crate::pulls::Hub;
 use crate::pulls::held::Held;
 use crate::pulls::store::records::{Phase, Project};
 use crate::store::leases;
-
-/// A plan that kills its workers must not go round all of them for ever.
-const LOSS_LIMIT: u32 = 10;
 
 pub(super) fn begin_recovery(held: &mut Held<'_>, at: usize, why: String) {
     (held.jobs[at].phase, held.jobs[at].losses) = (Phase::Recovering, 0);
@@ -20,14 +18,7 @@ pub(super) fn begin_recovery(held: &mut Held<'_>, at: usize, why: String) {
 
 pub(super) fn end_recovery(held: &mut Held<'_>, at: usize, is_recovered: bool) {
     let job = held.jobs[at].clone();
-    let result = match (is_recovered, &job.shown.in_doubt[..]) {
-        (false, _) => "What it did is in its journal, which the next run puts in the state.".into(),
-        (true, []) => "What it did is in the state, and no operation is in doubt.".into(),
-        (true, all) => format!(
-            "What it finished is in the state. These operations are in doubt: {}.",
-            all.join(", ")
-        ),
-    };
+    let result = what_was_recovered(is_recovered, &job.shown.in_doubt);
     let message = format!("{} {result}", job.shown.message.as_deref().unwrap_or_default());
     if held.is_current(&job) {
         let is_cut_off =
