@@ -12,13 +12,14 @@ use axum::body::Body;
 use axum::serve::Listener;
 use axum::{BoxError, Router};
 use futures_util::{TryStreamExt, stream};
+use hyper::Version;
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
@@ -91,17 +92,40 @@ impl Connections {
             None => Either::Left(socket),
         };
         let routes = TowerToHyperService::new(router);
+        let (latest, requests) = watch::channel(Version::default());
         let answer = service_fn(move |request: hyper::Request<Incoming>| {
+            latest.send_replace(request.version());
             routes.call(request.map(|body| paced(body, patience)))
         });
-        let mut http = http1::Builder::new();
-        // This clock also runs between one request and the next.
-        http.timer(TokioTimer::new()).header_read_timeout(patience).max_header_size(LARGEST_HEAD);
-        let mut exchange =
-            pin!(http.serve_connection(TokioIo::new(stream), answer).with_upgrades());
-        if closing.run_until_cancelled(exchange.as_mut()).await.is_none() {
-            exchange.as_mut().graceful_shutdown();
-            let _ = exchange.await;
+        let http = protocols(patience);
+        let mut exchange = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), answer));
+        tokio::select! {
+            _ = exchange.as_mut() => return,
+            _ = closing.run_until_cancelled(left_unused(requests, patience)) => {}
+        }
+        exchange.as_mut().graceful_shutdown();
+        let _ = exchange.await;
+    }
+}
+
+/// HTTP/1, or HTTP/2 for a client that begins with that.
+fn protocols(patience: Duration) -> auto::Builder<TokioExecutor> {
+    let mut http = auto::Builder::new(TokioExecutor::new());
+    // This clock also runs between one request and the next.
+    http.http1().timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(LARGEST_HEAD);
+    http.http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(patience)
+        .keep_alive_timeout(patience);
+    http
+}
+
+/// Returns once no request has come for so long, unless one in HTTP/1 has: only from then on does
+/// hyper keep that time itself.
+async fn left_unused(mut requests: watch::Receiver<Version>, patience: Duration) {
+    while let Ok(came) = timeout(patience, requests.changed()).await {
+        if came.is_err() || *requests.borrow() != Version::HTTP_2 {
+            return std::future::pending().await;
         }
     }
 }
@@ -181,6 +205,7 @@ mod tests {
         let upload = "POST / HTTP/1.1\r\nContent-Length: 99999\r\n\r\n";
         for (sent, drip) in [
             ("", ""),
+            ("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", ""),
             ("GET / HTTP/1.1\r\nName: ", "a"),
             ("GET / HTTP/1.1\r\n\r\n", ""),
             (upload, ""),
@@ -233,12 +258,27 @@ mod tests {
     #[tokio::test]
     async fn a_head_has_a_limit() {
         let address = start(&CancellationToken::new()).await;
-        for (size, status) in [(LARGEST_HEAD - 100, "HTTP/1.1 200"), (LARGEST_HEAD, "HTTP/1.1 431")]
-        {
+        let begun = format!("GET / {LAST}Name: ");
+        let filled = |size: usize| begun.clone() + &"a".repeat(size - begun.len());
+        for (head, status) in [
+            (filled(LARGEST_HEAD - 4) + "\r\n\r\n", "HTTP/1.1 200"),
+            (filled(LARGEST_HEAD), "HTTP/1.1 431"),
+        ] {
             let mut stream = TcpStream::connect(address).await.unwrap();
-            let head = format!("GET / {LAST}Name: {}\r\n\r\n", "a".repeat(size));
             stream.write_all(head.as_bytes()).await.unwrap();
-            assert!(reply(stream).await.starts_with(status), "{size}");
+            assert!(reply(stream).await.starts_with(status), "{status}");
         }
+    }
+
+    #[tokio::test]
+    async fn http_2_is_answered_and_gives_up_its_place_when_unused() {
+        let address = start(&CancellationToken::new()).await;
+        let tcp = TcpStream::connect(address).await.unwrap();
+        let (mut client, connection) = h2::client::handshake(tcp).await.unwrap();
+        tokio::spawn(connection);
+        let request = hyper::Request::get(format!("http://{address}/slow")).body(()).unwrap();
+        let (response, _) = client.send_request(request, true).unwrap();
+        assert_eq!(response.await.unwrap().status(), 200);
+        assert!(reply(send(address, &format!("GET / {LAST}\r\n"))).await.ends_with("quick"));
     }
 }
