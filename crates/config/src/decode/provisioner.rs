@@ -1,5 +1,6 @@
 //! `provisioner` and `connection` blocks.
 
+use purlin_syntax::ast::ExprKind;
 use purlin_syntax::{Block, Body, Content, StaticShape};
 
 use super::{Decoder, take_blocks};
@@ -8,6 +9,7 @@ use crate::{Provisioner, When};
 
 const PROVISIONER: StaticShape =
     StaticShape::new(&["when", "on_failure"], &[("connection", 0), ("lifecycle", 0), ("_", 0)]);
+const CONNECTION_TYPE: StaticShape = StaticShape::new(&["type"], &[]);
 
 impl Decoder {
     /// Replaces each of the two if the block has any.
@@ -21,11 +23,11 @@ impl Decoder {
             .iter()
             .map(|block| self.provisioner(block))
             .collect();
-        if let Some(block) = self.single_block(content, "connection") {
+        if let Some(body) = self.connection(content) {
             if found.iter().any(|provisioner| provisioner.when == When::Destroy) {
-                self.check_destroy_references(&block.body);
+                self.check_destroy_references(&body);
             }
-            *connection = Some(block.body);
+            *connection = Some(body);
         }
         if !found.is_empty() {
             *provisioners = found;
@@ -42,8 +44,7 @@ impl Decoder {
             self.error(kind.span, "Removed provisioner", detail);
         }
         let (mut content, body) = self.meta_arguments(&block.body, &PROVISIONER);
-        let connection =
-            self.single_block(&mut content, "connection").map(|connection| connection.body);
+        let connection = self.connection(&mut content);
         let continue_on_failure =
             self.choice(&content, "on_failure", ["continue", "fail"]) == Some("continue");
         let when = match self.choice(&content, "when", ["create", "destroy"]) {
@@ -55,6 +56,19 @@ impl Decoder {
         }
         self.refuse_remaining_blocks(&content, block);
         Provisioner { kind, body, connection, when, continue_on_failure, span: block.header }
+    }
+
+    /// WinRM gets only a warning here, since objects that exist already never connect again.
+    fn connection(&mut self, content: &mut Content) -> Option<Body> {
+        let body = self.single_block(content, "connection")?.body;
+        if let Some(kind) = body.partial_content(&CONNECTION_TYPE).0.get("type")
+            && matches!(&kind.literal().kind, ExprKind::String(text) if &**text == "winrm")
+        {
+            let detail = "A provisioner that uses this one will fail, and taint a new object. \
+                          Connect with type = \"ssh\" and target_platform = \"windows\".";
+            self.warn(kind.expr.span, "WinRM connections are not supported", detail);
+        }
+        Some(body)
     }
 
     fn check_destroy_references(&mut self, body: &Body) {
