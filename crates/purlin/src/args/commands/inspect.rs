@@ -52,6 +52,10 @@ pub(crate) struct OutputArgs {
 }
 
 #[derive(Args)]
+#[command(
+    mut_arg("json", |arg| arg.help("Print one JSON document, and ask no questions")),
+    mut_arg("is_shown", |arg| arg.hide(true))
+)]
 pub(crate) struct WhyArgs {
     /// Save the plan that is made, to ask more of it or to apply it; it holds sensitive values
     #[arg(long, value_name = "FILE")]

@@ -129,7 +129,7 @@ pub(crate) enum Command {
     Version(VersionArgs),
     /// Explain a planned change, back to its root causes
     ///
-    /// Without a saved plan, it makes one as "plan" does. With -json it prints one JSON document.
+    /// Without a saved plan, it makes one as "plan" does.
     Why(WhyArgs),
     /// Keep several states for one configuration
     #[command(subcommand)]
