@@ -76,6 +76,12 @@ impl Planned {
         self.writer.as_ref().is_some_and(|writer| writer.inherits_doubts())
     }
 
+    /// Leaves each output that is partly unknown as it is stored, where applying a refresh would put
+    /// null in those parts.
+    pub fn keep_unknown_outputs(&mut self) {
+        Arc::make_mut(&mut self.plan).outputs.retain(|_, change| change.after.is_wholly_known());
+    }
+
     /// Releases the lock, after which the plan can only be shown.
     pub fn unlock(&mut self) {
         self.writer = None;

@@ -76,6 +76,7 @@ pub(super) async fn refresh(app: &App, flags: PlanningFlags) -> Exit {
         return Err(planned.errors);
     }
     let mut planned = keep(planned);
+    planned.keep_unknown_outputs();
     let applied = carry_out(workdir, &mut planned).await;
     planned.unlock();
     let applied = applied?;

@@ -64,6 +64,25 @@ fn an_apply_without_changes_keeps_the_state_and_its_backup_despite_conditions() 
 }
 
 #[test]
+fn refresh_keeps_an_output_that_it_cannot_work_out() {
+    let project = Project::new(
+        r#"variable "v" { default = "old" }
+        resource "terraform_data" "a" { input = "kept" }
+        resource "terraform_data" "b" {}
+        output "lost" { value = [terraform_data.a.output, var.v] }
+        output "known" { value = var.v }"#,
+    );
+    project.purlin("apply -auto-approve").succeeds();
+    project.purlin("state rm terraform_data.a").succeeds();
+    for line in ["refresh -var=v=new", "refresh -var=v=new -target=terraform_data.a"] {
+        project.purlin(line).succeeds();
+        let outputs = project.purlin("output -json").succeeds().json();
+        assert_eq!(outputs["lost"]["value"], serde_json::json!(["kept", "old"]), "{line}");
+        assert_eq!(outputs["known"]["value"], "new");
+    }
+}
+
+#[test]
 fn an_edit_keeps_a_dated_backup() {
     let project = Project::new(ONE);
     project.purlin("apply -auto-approve").succeeds();
