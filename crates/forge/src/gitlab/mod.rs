@@ -110,7 +110,7 @@ impl GitLab {
         let users: Vec<Id> = self.api.at("users").query("username", user).get().await?;
         let [Id { id }] = users[..] else { return Ok(None) };
         let member = place.at("members/all").item(id).find::<Member>().await?;
-        Ok(member.filter(|it| it.state == "active").map(|it| it.access_level))
+        Ok(member.filter(Member::is_active).map(|it| it.access_level))
     }
 
     /// GitLab names only one obstacle, and promises no order. When that is the pipeline, which holds

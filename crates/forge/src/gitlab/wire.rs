@@ -143,7 +143,16 @@ pub(super) struct Version {
 #[derive(Deserialize)]
 pub(super) struct Member {
     pub access_level: u32,
-    pub state: String,
+    /// The account's.
+    state: String,
+    /// Only in the paid editions, where a member may await approval.
+    membership_state: Option<String>,
+}
+
+impl Member {
+    pub(super) fn is_active(&self) -> bool {
+        self.state == "active" && self.membership_state.as_deref().is_none_or(|it| it == "active")
+    }
 }
 
 #[derive(Deserialize)]

@@ -71,3 +71,12 @@ async fn a_merge_commit_is_made_although_the_author_chose_to_squash() {
     forge.merge(&id(&host, &opened), &opened.head(), Some(MergeMethod::Merge)).await.unwrap();
     assert_eq!((opened.state(), host.take_complaints()), (PullState::Merged, Vec::new()));
 }
+
+#[tokio::test]
+async fn a_member_who_awaits_approval_may_not_write() {
+    let host = kit::Forge::start(Kind::GitLab, &[("a", "1")]).unwrap();
+    let forge = connect(settings(host.kind, host.url(), &host.token()));
+    assert_eq!(forge.can_write(host.repo(), kit::AUTHOR).await, Ok(true));
+    host.turn_on(Setting::AwaitingMembers);
+    assert_eq!(forge.can_write(host.repo(), kit::AUTHOR).await, Ok(false));
+}

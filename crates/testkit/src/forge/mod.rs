@@ -100,6 +100,10 @@ pub enum Setting {
     UnfilteredStatuses,
     /// GitLab cannot lock the pipeline to add a status.
     BusyPipeline,
+    /// GitLab refuses every status, as when a pipeline has all the jobs that it may have.
+    FullPipeline,
+    /// GitLab's members await an owner's approval.
+    AwaitingMembers,
     /// The authors of GitLab's merge requests have chosen to squash.
     Squashing,
     /// A rule of Gitea's protection of `main`, by its name in the API.

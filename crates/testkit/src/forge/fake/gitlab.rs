@@ -86,7 +86,11 @@ fn read(world: &mut World, call: &Call, path: &[&str]) -> Outcome {
                 Right::Write => 30,
                 Right::Admin => 40,
             };
-            reply(200, &json!({"access_level": level, "state": "active"}))
+            let mut member = json!({"access_level": level, "state": "active"});
+            if world.has(Setting::AwaitingMembers) {
+                member["membership_state"] = "awaiting".into();
+            }
+            reply(200, &member)
         }
         ["repository", "branches", branch] => match world.tip(branch) {
             Some(tip) => reply(200, &json!({"name": branch, "commit": {"id": tip}})),
@@ -212,6 +216,8 @@ fn set_status(world: &mut World, call: &Call, commit: &str) -> Outcome {
     let pipeline = PIPELINE + world.pipeline_start(commit, usize::MAX);
     if world.has(Setting::BusyPipeline) {
         return refuse(400, "Failed to obtain a lock");
+    } else if world.has(Setting::FullPipeline) {
+        return refuse(400, "The number of jobs has exceeded the limit");
     } else if world.has(Setting::MergedResults) && call.body["pipeline_id"].is_null() {
         return misuse(400, "this makes a second pipeline, which hides that of the merged result");
     } else if !world.has_commit(commit) {
