@@ -70,6 +70,8 @@ pub(crate) struct Hub {
     settings: Settings,
     forges: Vec<Connection>,
     failures: retries::Failures,
+    /// The pull requests whose last combined status was given up.
+    refused_statuses: retries::Failures,
     /// How long others leave a timer or a write to the server that has taken it up.
     claim: Duration,
     /// Spares this process's loops the wait for their next tick.
@@ -87,8 +89,8 @@ impl Hub {
         let net = purlin_net::Options::from_env(|name| options.env.get(name));
         let forges = forges::connect(&settings, &purlin_net::Client::new(net))?;
         let claim = options.lease.max(SHORTEST_CLAIM);
-        let (failures, news) = (retries::Failures::default(), watch::Sender::new(()));
-        Ok(Self { db, closing, settings, forges, failures, claim, news })
+        let ((failures, refused_statuses), news) = (Default::default(), watch::Sender::new(()));
+        Ok(Self { db, closing, settings, forges, failures, refused_statuses, claim, news })
     }
 
     pub(crate) fn has_forge(&self) -> bool {

@@ -38,6 +38,10 @@ pub(super) fn changes(held: &mut Held<'_>) -> Result<()> {
 
 /// Writes once more those statuses that had been `posted` and that the forge has not `shown` since.
 pub(super) fn repeat_lost(held: &mut Held<'_>, posted: &Posted, shown: &[Status]) {
+    // Or each poll would try them all again.
+    if held.hub.refused_statuses.has(&held.it.id) {
+        return;
+    }
     let is_lost = |name: &&String| shown.iter().all(|it| it.name != **name);
     let lost = Vec::from_iter(posted.statuses.keys().filter(is_lost));
     // Otherwise the pipeline is the same, and the rest are on their way or were refused.

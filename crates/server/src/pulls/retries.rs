@@ -14,8 +14,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// Work that another process has finished leaves its count behind for this long.
 const REMEMBERED: Duration = Duration::from_secs(3600);
 
-/// How often in a row this process has failed at a job, or at a look, by the job's or the pull
-/// request's ID.
+/// How often in a row this process has failed at something, by the ID of a job or a pull request.
 #[derive(Default)]
 pub(super) struct Failures(Mutex<HashMap<String, (u64, Instant)>>);
 
@@ -27,6 +26,10 @@ impl Failures {
         let count = all.get(id).map_or(1, |(count, _)| count + 1);
         all.insert(id.to_owned(), (count, Instant::now()));
         count
+    }
+
+    pub(super) fn has(&self, id: &str) -> bool {
+        self.0.lock().get(id).is_some_and(|(_, at)| at.elapsed() < REMEMBERED)
     }
 
     pub(super) fn clear(&self, id: &str) {

@@ -53,6 +53,11 @@ async fn send_next(app: &App, api: &dyn Forge) -> Result<bool> {
         }
         tracing::error!(%pull, attempt, %cause, "a write to the forge was given up");
     }
+    match (&parcel.write, &sent) {
+        (Write::Status { is_combined: true, .. }, Ok(_)) => hub.refused_statuses.clear(&record.id),
+        (Write::Status { is_combined: true, .. }, _) => _ = hub.refused_statuses.add(&record.id),
+        _ => {}
+    }
     let comment = sent.as_ref().ok().copied().flatten();
     let is_dismissal = matches!(parcel.write, Write::DismissApprovals);
     let is_known = comment.is_none_or(|id| record.posted.summary_comment == Some(id));

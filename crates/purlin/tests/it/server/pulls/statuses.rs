@@ -167,3 +167,23 @@ fn a_later_pipeline_gets_the_statuses_too() {
         apply(&pull);
     }
 }
+
+#[test]
+fn statuses_that_are_refused_are_not_posted_at_each_poll() {
+    let (forge, site) = (Forge::start(Kind::GitLab, README).unwrap(), Site::sqlite());
+    let _server = site.serve(&forge, "-pull-poll=1s");
+    let pull = planned(&forge, "topic", &["a"]);
+    forge.turn_on(purlin_testkit::forge::Setting::FullPipeline);
+    pull.run_pipeline();
+    let count = |method: &str| {
+        let calls = forge.requests().into_iter();
+        calls.filter(|it| it.method == method && it.path.contains("/statuses")).count()
+    };
+    let (mut posts, mut looks) = (count("POST"), count("GET"));
+    pull.until("three looks with no post", || {
+        if count("POST") > posts {
+            (posts, looks) = (count("POST"), count("GET"));
+        }
+        (count("GET") >= looks + 3).then_some(())
+    });
+}
