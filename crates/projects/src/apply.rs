@@ -59,7 +59,7 @@ impl Checkout {
             self.turn(member, &run, async || {
                 let status =
                     job.apply(&mut planned, !is_destroy && (follows_change || is_dependant)).await;
-                planned.unlock();
+                run.unlock(&mut planned);
                 run.report(planned.owed_replacements().as_slice());
                 status
             })

@@ -123,10 +123,7 @@ impl Checkout {
         let allow_deferral = request.allow_deferral || forecast.has_unknowns_for(at);
         let mut planned =
             run.workdir.plan(PlanRequest { allow_deferral, ..request.clone() }).await?;
-        if planned.inherits_doubts() {
-            run.report(&[]);
-        }
-        planned.unlock();
+        run.unlock(&mut planned);
         run.show(&planned)?;
         match request.mode {
             PlanMode::Destroy => run.report(&self.stranded_readers(member, &planned.plan)),

@@ -234,6 +234,14 @@ impl Run {
         self.relay.problems(&all, &self.workdir.sources());
     }
 
+    /// Releases the lock of a plan. A warning that no later run would repeat comes first.
+    pub(crate) fn unlock(&self, planned: &mut Planned) {
+        if planned.inherits_doubts() {
+            self.report(&[]);
+        }
+        planned.unlock();
+    }
+
     /// Passes on all problems, and makes a status of the first error.
     pub(crate) fn conclude<T>(&self, outcome: Outcome<T>) -> Result<T, Status> {
         self.report(outcome.as_ref().err().map_or(&[], |errors| &errors[..]));

@@ -124,7 +124,7 @@ impl Checkout {
                 let name = format!("The plan for {} in {}", member.project.name, path.display());
                 let mut planned =
                     run.workdir.unseal(plan.to_vec(), name, request.state.clone()).await?;
-                planned.unlock();
+                run.unlock(&mut planned);
                 forecast.publish(at, planned.plan.clone(), &run.relay.secrets);
                 Ok(status_of(&kept.insert(planned).plan))
             });

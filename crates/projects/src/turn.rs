@@ -123,7 +123,7 @@ impl Turn<'_> {
             let (request, moved) = (&as_it_was_made(plan, request), &AtomicBool::new(false));
             let job = Job { project, run, request, approval: None, moved };
             let outcome = work(&job, &mut planned, is_outdated).await;
-            planned.unlock();
+            run.unlock(&mut planned);
             run.report(planned.owed_replacements().as_slice());
             outcome
         })
@@ -133,7 +133,7 @@ impl Turn<'_> {
         let name = format!("The plan for {}", self.project().name);
         self.forecast.tell_secrets(self.at, &run.relay.secrets);
         let mut planned = run.workdir.unseal(saved, name, request.state.clone()).await?;
-        planned.unlock();
+        run.unlock(&mut planned);
         self.forecast.publish(self.at, planned.plan.clone(), &run.relay.secrets);
         Ok(planned)
     }
