@@ -105,6 +105,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn either_syntax_makes_a_project() {
+        let names = ["a.tf", "a.tofu", "a.tf.json", "a.tofu.json", "terragrunt.hcl"];
+        assert!(names.into_iter().all(makes_a_project));
+        assert!(!["a.json", "a.tfvars", ".a.tf", "a.hcl"].into_iter().any(makes_a_project));
+    }
+
+    #[test]
     fn patterns_follow_dockerignore() {
         let check = |dir: &str, patterns: &[&str], file: &str| {
             let patterns = Vec::from_iter(patterns.iter().map(ToString::to_string));
