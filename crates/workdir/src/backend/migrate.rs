@@ -53,7 +53,15 @@ impl Workdir {
             }
         }
         if !transfers.is_empty() && !options.force_copy && !self.approves(&transfers)? {
-            return Ok(());
+            if transfers.len() == 1 {
+                return Ok(());
+            }
+            // -reconfigure offers to copy local states all the same.
+            let hint = match empty_sources {
+                true => "To copy nothing, first move the local states out of this folder.",
+                false => "To change the backend and copy nothing, use -reconfigure.",
+            };
+            return Err(Diagnostic::error("Migration cancelled").hint(hint).into());
         }
         for transfer in &transfers {
             self.copy(transfer, options)?;
@@ -98,12 +106,7 @@ impl Workdir {
                 .detail(format!("{title}\n{detail}"))
                 .hint(way_around));
         }
-        let approved = self.settings.operator.confirm(title, &detail, way_around)?;
-        if !approved && transfers.len() > 1 {
-            return Err(Diagnostic::error("Migration cancelled")
-                .hint("To change the backend and copy nothing, use -reconfigure."));
-        }
-        Ok(approved)
+        self.settings.operator.confirm(title, &detail, way_around)
     }
 
     fn copy(&self, transfer: &Transfer, options: &BackendOptions) -> Outcome<()> {

@@ -70,3 +70,21 @@ fn migration_copies_every_workspace_after_approval() {
         project.json("terraform.tfstate")["lineage"]
     );
 }
+
+#[test]
+fn declining_to_copy_several_states_names_a_way_on() {
+    let project = Project::new(r#"resource "terraform_data" "a" {}"#);
+    for line in ["apply -auto-approve", "workspace new b", "apply -auto-approve"] {
+        project.purlin(line).succeeds();
+    }
+    let move_to = |name: &str| {
+        let settings = format!("path = \"{name}.tfstate\"\nworkspace_dir = \"{name}\"");
+        project
+            .write("backend.tf", format!("terraform {{\nbackend \"local\" {{\n{settings}\n}}\n}}"));
+    };
+    move_to("first");
+    project.purlin("init").input("no\n").fails_with("move the local states");
+    project.purlin("init -force-copy").succeeds();
+    move_to("second");
+    project.purlin("init -migrate-state").input("no\n").fails_with("use -reconfigure");
+}
